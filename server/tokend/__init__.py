@@ -1,0 +1,1 @@
+"""tokend: a service that counts, encodes, decodes and locates tokens."""

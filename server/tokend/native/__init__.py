@@ -1,0 +1,54 @@
+"""The small dialect of Numba that tokend's kernels are written in.
+
+A kernel is a typed Python function over three kinds of value:
+
+- `int`, `float` and `bool`. Every integer is 64-bit and signed, whatever it was loaded from.
+- Spans (`U8`, `I32`, ...): numpy arrays in Python, a pointer and a length in a kernel. They index,
+  slice and have a `len`, without negative indices or reference counts.
+- A `Struct` of such values, passed as one pointer. A `Vector` is a struct whose span can grow.
+
+`@entry` marks the kernels that Python calls, and `@kernel` or `@inline` those that they call.
+With `NUMBA_BOUNDSCHECK=1`, every index, slice and raw load is checked.
+"""
+
+from tokend.native.compiler import compile_entries, entry, inline, kernel
+from tokend.native.intrinsics import (
+    bit_mask,
+    copy,
+    find_byte,
+    load64,
+    prefetch,
+    trailing_zeros,
+)
+from tokend.native.spans import F64, I32, I64, U8, U16, U32
+from tokend.native.structs import Struct
+from tokend.native.vectors import Bytes, Floats, Ints, Shorts, append, extend, filled, reserve, trim
+
+__all__ = [
+    "F64",
+    "I32",
+    "I64",
+    "U8",
+    "U16",
+    "U32",
+    "Bytes",
+    "Floats",
+    "Ints",
+    "Shorts",
+    "Struct",
+    "append",
+    "bit_mask",
+    "compile_entries",
+    "copy",
+    "entry",
+    "extend",
+    "filled",
+    "find_byte",
+    "inline",
+    "kernel",
+    "load64",
+    "prefetch",
+    "reserve",
+    "trailing_zeros",
+    "trim",
+]

@@ -1,0 +1,92 @@
+"""Machine operations that Python has no syntax for. LLVM lowers each for the CPU at hand."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from tokend.native.spans import WORD, call_c, intrinsic, pointer_to
+
+_INT32 = cgutils.int32_t
+
+
+def _unaligned(context: Any, builder: Any, span: Any, index: Any, count: int, kind: Any) -> Any:
+    return builder.bitcast(pointer_to(context, builder, span, index, count), kind.as_pointer())
+
+
+def _splat(builder: Any, value: Any, count: int) -> Any:
+    one = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(_INT32, count)(None))
+
+
+@intrinsic
+def load64(_: Any, span: Any, index: Any) -> Any:
+    """`load64(span, i)`: the eight bytes from `span[i]` on, the first of them lowest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        count = 8 // span.item_size
+        return builder.load(_unaligned(context, builder, args[0], args[1], count, WORD), align=1)
+
+    return types.int64(span, types.int64), emit
+
+
+@intrinsic
+def bit_mask(_: Any, span: Any, index: Any, bits: Any) -> Any:
+    """`bit_mask(span, i, bits)`: bit k says whether `span[i + k] & bits`, for k up to 63."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(span.item.bitwidth), 64)
+        items = builder.load(_unaligned(context, builder, args[0], args[1], 64, vector), align=1)
+        wanted = _splat(builder, builder.trunc(args[2], vector.element), 64)
+        hits = builder.icmp_unsigned("!=", builder.and_(items, wanted), vector(None))
+        return builder.bitcast(hits, WORD)
+
+    return types.int64(span, types.int64, types.int64), emit
+
+
+@intrinsic
+def trailing_zeros(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit, or 64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.false_bit)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def prefetch(_: Any, span: Any, index: Any) -> Any:
+    """`prefetch(span, i)`: start bringing `span[i]` into the CPU's cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(pointer_to(context, builder, *args), cgutils.voidptr_t)
+        read, keep, data = _INT32(0), _INT32(3), _INT32(1)
+        call_c(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
+
+    return types.none(span, types.int64), emit
+
+
+@intrinsic
+def copy(_: Any, target: Any, source: Any) -> Any:
+    """`copy(target, source)`: all of `source` to the start of `target`. The two may overlap."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        items, size = builder.extract_value(args[1], 0), builder.extract_value(args[1], 1)
+        start = pointer_to(context, builder, args[0], WORD(0), size)
+        cgutils.raw_memmove(builder, start, items, size, source.item_size)
+
+    return (types.none(target, source), emit) if target == source else None
+
+
+@intrinsic
+def find_byte(_: Any, text: Any, byte: Any) -> Any:
+    """`find_byte(text, byte)`: where `byte` first stands in `text`, or `len(text)`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        items, size = builder.extract_value(args[0], 0), builder.extract_value(args[0], 1)
+        hit = call_c(builder, "memchr", items.type, items, builder.trunc(args[1], _INT32), size)
+        distance = builder.sub(builder.ptrtoint(hit, WORD), builder.ptrtoint(items, WORD))
+        return builder.select(cgutils.is_null(builder, hit), size, distance)
+
+    return types.int64(text, types.int64), emit

@@ -1,0 +1,104 @@
+"""Vectors: spans that a kernel can grow, for output whose size it learns as it goes.
+
+`items` is all the room there is and `size` how much of it is in use. The memory comes from the C
+allocator, and goes back to it with the Python object.
+"""
+
+import ctypes
+import struct
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numpy.typing import NDArray
+
+from tokend.native.compiler import inline, kernel
+from tokend.native.intrinsics import copy
+from tokend.native.spans import F64, I32, U8, U16, WORD, call_c, intrinsic, make_span
+from tokend.native.structs import Struct
+
+_KEPT_ITEMS = 1 << 20
+_free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
+
+
+def _no_items(dtype: type[np.generic]) -> Any:
+    return field(default_factory=lambda: np.empty(0, dtype))
+
+
+class Vector(Struct):
+    size: int = 0
+
+    def __del__(self, free: Any = _free, unpack: Any = struct.unpack) -> None:
+        _, address, capacity = unpack("qPq", self)
+        if capacity:
+            free(address)
+
+
+class Bytes(Vector):
+    items: U8 = _no_items(np.uint8)
+
+
+class Shorts(Vector):
+    items: U16 = _no_items(np.uint16)
+
+
+class Ints(Vector):
+    items: I32 = _no_items(np.int32)
+
+
+class Floats(Vector):
+    items: F64 = _no_items(np.float64)
+
+
+@intrinsic
+def _reallocate(_: Any, span: Any, size: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        old = builder.bitcast(builder.extract_value(args[0], 0), cgutils.voidptr_t)
+        is_new = cgutils.is_null(builder, builder.extract_value(args[0], 1))
+        old = builder.select(is_new, cgutils.voidptr_t(None), old)
+        new = call_c(builder, "realloc", old.type, old, builder.mul(args[1], WORD(span.item_size)))
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, new)):
+            context.call_conv.return_user_exc(builder, MemoryError, ())
+        return make_span(context, builder, span, new, args[1])
+
+    return span(span, types.int64), emit
+
+
+@inline
+def reserve(vector: Any, size: int) -> NDArray[Any]:
+    """The vector's room, grown to at least `size` items. Spans taken earlier are then stale."""
+    if size > len(vector.items):
+        vector.items = _reallocate(vector.items, size + (size >> 1) + 64)
+    items: NDArray[Any] = vector.items
+    return items
+
+
+@inline
+def append(vector: Any, value: float) -> None:
+    size = vector.size
+    reserve(vector, size + 1)[size] = value
+    vector.size = size + 1
+
+
+@inline
+def extend(vector: Any, values: NDArray[Any]) -> None:
+    size = vector.size
+    copy(reserve(vector, size + len(values))[size:], values)
+    vector.size = size + len(values)
+
+
+@inline
+def filled(vector: Any) -> NDArray[Any]:
+    """The part of the vector that is in use."""
+    items: NDArray[Any] = vector.items[: vector.size]
+    return items
+
+
+@kernel
+def trim(vector: Any) -> None:
+    """Empty the vector, and give back the room that an unusually large job left it with."""
+    vector.size = 0
+    if len(vector.items) > _KEPT_ITEMS:
+        vector.items = _reallocate(vector.items, _KEPT_ITEMS)

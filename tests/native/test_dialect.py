@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from tokend.native import (
+    F64,
+    I32,
+    U8,
+    Ints,
+    Struct,
+    append,
+    bit_mask,
+    entry,
+    extend,
+    filled,
+    find_byte,
+    load64,
+    prefetch,
+    trailing_zeros,
+)
+
+
+class Term(Struct):
+    weights: F64
+    negate: bool
+
+
+class Sum(Struct):
+    terms: list[Term]
+    calls: int
+    log: Ints
+
+
+@entry
+def evaluate(total: Sum, ids: I32) -> tuple[float, int, I32]:
+    result = 0.0
+    for t in range(len(total.terms)):
+        term = total.terms[t]
+        for i in range(len(ids)):
+            result += -term.weights[ids[i]] if term.negate else term.weights[ids[i]]
+    total.calls += 1
+    extend(total.log, ids[1:])
+    append(total.log, -1)
+    return result, total.calls, filled(total.log)
+
+
+@entry
+def inspect(text: U8) -> tuple[int, int, int]:
+    prefetch(text, 0)
+    return load64(text, 1), trailing_zeros(bit_mask(text, 0, 0x80)), find_byte(text, ord("z"))
+
+
+def test_structs_keep_what_kernels_store_and_results_are_copies():
+    terms = [
+        Term(weights=np.array([1.0, 2.5]), negate=False),
+        Term(weights=np.array([0.5, 0.25]), negate=True),
+    ]
+    total = Sum(terms=terms, calls=0, log=Ints())
+    first = evaluate(total, np.array([0, 1], np.int32))
+    second = evaluate(total, np.ones(1000, np.int32))
+    assert (first[0], first[1], first[2].tolist()) == (2.75, 1, [1, -1])
+    assert (second[1], len(second[2])) == (2, 1002)
+
+
+def test_machine_operations():
+    text = "abcdefghié".encode().ljust(64, b".")
+    assert inspect(text) == (int.from_bytes(b"bcdefghi", "little"), 9, 64)
+
+
+def test_a_buffer_of_the_wrong_width_is_refused():
+    with pytest.raises(TypeError, match="uint8"):
+        inspect(np.zeros(64, np.int32))
+    with pytest.raises(TypeError, match="float32"):
+        Term(weights=np.zeros(1, np.float32), negate=False)
