@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+STUBS ?= client
+
+.PHONY: run test test-all lint stubs bench
+
+run: .venv/server  ## Serve the default models. Pass flags as ARGS="--port 50052".
+	$(BIN)/tokend serve $(ARGS)
+
+test: .venv/dev  ## The tests that need only Python and the tokenizer files that they fetch.
+	$(BIN)/pytest $(ARGS)
+
+test-all: .venv/dev  ## Those, and the tests that need npm, other programs or ../shared.
+	$(BIN)/pytest -m "" $(ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/bench  ## Measure on a folder of text: make bench TEXT=path
+	$(BIN)/python -m benchmarks $(TEXT) $(ARGS)
+
+.venv/server: EXTRAS :=
+.venv/dev: EXTRAS := [dev]
+.venv/bench: EXTRAS := [dev,bench]
+.venv/server .venv/dev .venv/bench: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e ".$(EXTRAS)"
+	touch $@
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv

@@ -1,0 +1,74 @@
+"""What commands read and write: files or standard input, and exact UTF-8 whatever the locale."""
+
+import dataclasses
+import json
+import sys
+from base64 import b64encode
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from tokend.errors import InvalidInput
+
+FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
+
+files_argument = click.argument("files", nargs=-1, type=FILE, callback=lambda _, __, v: v or ("-",))
+file_argument = click.argument("file", type=FILE, default="-")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, a line a result.")
+
+
+def label(file: str) -> str:
+    return "standard input" if file == "-" else click.format_filename(file)
+
+
+def read_text(file: str) -> str:
+    """Text to tokenize, exactly as saved: line ends and a byte-order mark are part of it."""
+    text = _read(file, "utf-8")
+    if text.startswith("\ufeff"):
+        click.echo(f"{label(file)} starts with a byte-order mark, which counts as text.", err=True)
+    return text
+
+
+def read_data(file: str) -> str:
+    """JSON or ids, where a byte-order mark means nothing."""
+    return _read(file, "utf-8-sig")
+
+
+def _read(file: str, encoding: str) -> str:
+    try:
+        with click.open_file(file, "rb") as stream:
+            data: bytes = stream.read()
+        return data.decode(encoding)
+    except OSError as error:
+        raise InvalidInput(f"can't read {label(file)}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"{label(file)} is not UTF-8 text (byte {error.start})") from error
+
+
+def write(output: str | bytes) -> None:
+    """Writes `output` and nothing else. `click.echo` would drop escape sequences from a pipe."""
+    sys.stdout.buffer.write(
+        output.encode(errors="surrogateescape") if isinstance(output, str) else output
+    )
+    sys.stdout.buffer.flush()
+
+
+def write_json(value: object) -> None:
+    """Writes one line of JSON. Dataclasses become objects, and bytes become base64."""
+    write(json.dumps(value, ensure_ascii=False, default=_plain) + "\n")
+
+
+def write_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Writes aligned columns, with numbers to the right."""
+    cells = [header, *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    sides = [">" if isinstance(cell, int | float) else "<" for cell in (rows or cells)[0]]
+    line = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+    write("".join(line.format(*row).rstrip() + "\n" for row in cells))
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
