@@ -1,0 +1,20 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests import fetch
+
+# Set on import, before any library reads them, and inherited by the servers that tests start.
+os.environ.update(fetch.ENVIRONMENT)
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _model_cache(request):
+    """Fetch what the chosen tests may need, so that none of them turns to OpenAI's host."""
+    fetch.fetch(full=any(test.get_closest_marker("full") for test in request.session.items))
