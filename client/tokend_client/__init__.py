@@ -1,0 +1,58 @@
+"""Clients for tokend, a service that counts, encodes, decodes and locates tokens."""
+
+from tokend_client.aio import AsyncClient
+from tokend_client.client import Client
+from tokend_client.connections import TLS
+from tokend_client.encodings import Batch, Encoding
+from tokend_client.errors import (
+    DeadlineExceeded,
+    Error,
+    InvalidRequest,
+    ModelNotFound,
+    Overloaded,
+    TooLarge,
+    Unauthenticated,
+    Unavailable,
+)
+from tokend_client.values import (
+    ChatCount,
+    Chunk,
+    Explanation,
+    FittedChat,
+    Match,
+    Merge,
+    Model,
+    Padding,
+    PreToken,
+    Token,
+    TruncatedText,
+    Truncation,
+)
+
+__all__ = [
+    "TLS",
+    "AsyncClient",
+    "Batch",
+    "ChatCount",
+    "Chunk",
+    "Client",
+    "DeadlineExceeded",
+    "Encoding",
+    "Error",
+    "Explanation",
+    "FittedChat",
+    "InvalidRequest",
+    "Match",
+    "Merge",
+    "Model",
+    "ModelNotFound",
+    "Overloaded",
+    "Padding",
+    "PreToken",
+    "Token",
+    "TooLarge",
+    "TruncatedText",
+    "Truncation",
+    "Unauthenticated",
+    "Unavailable",
+]

@@ -1,0 +1,140 @@
+"""The asyncio client."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import grpc
+
+from tokend_client.calls import Call, Plan
+from tokend_client.connections import Channel
+from tokend_client.errors import DeadlineExceeded, Error
+from tokend_client.merging import Merger, Send
+from tokend_client.methods import Methods
+from tokend_client.retries import Attempts
+from tokend_client.streams import Progress, Step, text_of
+
+T = TypeVar("T")
+
+
+class AsyncClient(Methods):
+    """`Client` for asyncio. Make one and share it: it merges concurrent small calls.
+
+    >>> await AsyncClient("127.0.0.1:50051").count("hello", model="gpt-4o")
+    1
+    """
+
+    _api = grpc.aio
+
+    async def decode_stream(
+        self,
+        ids: AsyncIterable[Step] | Iterable[Step],
+        *,
+        prompt: Iterable[int] = (),
+        skip_special_tokens: bool = False,
+        model: str | None = None,
+        timeout: float | None = None,
+    ) -> AsyncIterator[str]:
+        """The text of ids as they are generated after `prompt`. `timeout` is for each step."""
+        stream = _Stream(self, Progress(self._model(model), prompt, skip_special_tokens))
+        try:
+            async for step in ids if isinstance(ids, AsyncIterable) else _asynchronous(ids):
+                stream.progress.advance(step)
+                if text := await _retry(stream.exchange, self._attempts(timeout)):
+                    yield text
+            stream.progress.advance(())
+            attempts = self._attempts(timeout)
+            if text := await _retry(lambda left: stream.exchange(left, last=True), attempts):
+                yield text
+        finally:
+            stream.close()
+
+    async def close(self) -> None:
+        for channel in self._connections.release():
+            await channel.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def _channel(self) -> Channel:
+        loop = asyncio.get_running_loop()
+        if self._loops.setdefault(os.getpid(), loop) is not loop:
+            raise Error("an AsyncClient belongs to the event loop that first used it")
+        return super()._channel()
+
+    @cached_property
+    def _loops(self) -> dict[int, asyncio.AbstractEventLoop]:
+        return {}
+
+    @cached_property
+    def _merger(self) -> Merger:
+        return Merger()
+
+    async def _run_each(
+        self, plan: Plan, items: list[Any], options: dict[str, Any], one: bool
+    ) -> Any:
+        def sender() -> Send:
+            attempts = self._attempts(options.get("timeout"))  # the parts of a batch share them
+            return lambda items: self._run(plan(self, items, **options), attempts)
+
+        results = await self._merger.submit((plan, *options.items()), items, sender)
+        return results[0] if one else results
+
+    async def _run(self, call: Call[Any], attempts: Attempts | None = None) -> Any:
+        request = call.request.SerializeToString()
+
+        def attempt(time_left: float) -> Any:
+            unary = self._channel().unary(call.method)
+            return unary(request, timeout=time_left, metadata=self._metadata)
+
+        return call.result(await _retry(attempt, attempts or self._attempts(call.timeout)))
+
+
+async def _retry(attempt: Callable[[float], Awaitable[T]], attempts: Attempts) -> T:
+    while True:
+        try:
+            return await attempt(attempts.time_left)
+        except grpc.RpcError as failure:
+            await asyncio.sleep(attempts.pause_after(failure))
+
+
+async def _asynchronous(values: Iterable[T]) -> AsyncIterator[T]:
+    for value in values:
+        yield value
+
+
+class _Stream:
+    def __init__(self, client: AsyncClient, progress: Progress) -> None:
+        self.progress = progress
+        self._client = client
+        self._call: Any = None
+
+    async def exchange(self, time_left: float, last: bool = False) -> str:
+        if self._call is None:
+            method = self.progress.open(self._client._channel())
+            self._call = method(metadata=self._client._metadata)
+        try:
+            async with asyncio.timeout(time_left):
+                with suppress(asyncio.InvalidStateError, grpc.RpcError):  # reading tells the cause
+                    await self._call.write(self.progress.request())
+                    if last:
+                        await self._call.done_writing()
+                replies = [await self._call.read()]
+                while last and replies[-1] is not grpc.aio.EOF:
+                    replies.append(await self._call.read())
+            return text_of(filter(None, replies))
+        except TimeoutError:
+            raise DeadlineExceeded("the stream's next text did not come in time") from None
+        except grpc.RpcError:
+            self._call = None
+            raise
+
+    def close(self) -> None:
+        if self._call is not None:
+            self._call.cancel()

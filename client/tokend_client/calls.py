@@ -1,0 +1,183 @@
+"""How a method is written once, and is blocking in `Client` and awaitable in `AsyncClient`.
+
+A method only plans a `Call`: what to send and how to read the reply. Its decorator hands the plan
+to the client, which runs it in its own way. The protocols at the end tell type checkers as much.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Protocol,
+    TypeVar,
+    cast,
+    overload,
+)
+
+from google.protobuf.message import Message
+
+from tokend_client import tokenizer_pb2 as pb
+from tokend_client.connections import TLS, Channel, Connections
+from tokend_client.errors import InvalidRequest
+from tokend_client.retries import Attempts
+
+if TYPE_CHECKING:
+    from tokend_client.aio import AsyncClient
+    from tokend_client.client import Client
+
+P = ParamSpec("P")
+T = TypeVar("T")
+In = TypeVar("In", contravariant=True)
+Out = TypeVar("Out")
+Result = TypeVar("Result", covariant=True)
+Results = TypeVar("Results", covariant=True)
+
+
+@dataclass(slots=True)
+class Call(Generic[T]):
+    request: Message
+    read: Callable[[Any], T]
+    timeout: float | None
+
+    @property
+    def method(self) -> str:
+        return type(self.request).__name__.removesuffix("Request")
+
+    def result(self, reply: bytes) -> T:
+        return self.read(getattr(pb, self.method + "Response").FromString(reply))
+
+
+Plan = Callable[..., Call[Any]]
+
+
+class Caller(ABC):
+    """What both clients are made with."""
+
+    _api: Any
+
+    def __init__(
+        self,
+        target: str | Sequence[str] = "127.0.0.1:50051",
+        *,
+        model: str | None = None,
+        timeout: float = 10.0,
+        retries: int | None = None,
+        tls: TLS | bool = False,
+        token: str | None = None,
+        connections: int = 8,
+        channel_options: Mapping[str, int | str] | None = None,
+    ) -> None:
+        """
+        Args:
+            target: "host:port", any other gRPC target such as "unix:/path", or several.
+            model: The model of calls that name none.
+            timeout: The seconds that a call may take, retries included.
+            retries: How often a call may be repeated. By default, until its time is up.
+            tls: True to trust the usual roots, or `TLS` for a private CA or mutual TLS.
+            token: A bearer token.
+            connections: How many to keep to each replica. Each reaches one worker.
+            channel_options: gRPC channel arguments, which override ours.
+        """
+        if token is not None and not ((token := token.strip()).isascii() and token.isprintable()):
+            raise ValueError("a bearer token is one line of ASCII")
+        self.model = model
+        self._timeout = timeout
+        self._retries = retries
+        self._metadata = (("authorization", f"Bearer {token}"),) if token else None
+        self._connections = Connections(
+            self._api,
+            [target] if isinstance(target, str) else target,
+            connections,
+            TLS() if tls is True else tls or None,
+            channel_options or {},
+        )
+
+    def _model(self, model: str | None) -> str:
+        if not (model := model or self.model):
+            raise InvalidRequest("name a model, in the call or when making the client")
+        return model
+
+    def _channel(self) -> Channel:
+        return self._connections.next()
+
+    def _attempts(self, timeout: float | None) -> Attempts:
+        return Attempts(self._timeout if timeout is None else timeout, self._retries)
+
+    @abstractmethod
+    def _run(self, call: Call[Any]) -> Any: ...
+
+    @abstractmethod
+    def _run_each(self, plan: Plan, items: list[Any], options: dict[str, Any], one: bool) -> Any:
+        """Runs `plan(self, items, **options)`, and gives its only result if `one`, else all."""
+
+
+def method(plan: Callable[Concatenate[Any, P], Call[T]]) -> "Method[P, T]":
+    @wraps(plan)
+    def run(self: Caller, /, *args: Any, **options: Any) -> Any:
+        return self._run(plan(self, *args, **options))
+
+    return cast("Method[P, T]", run)
+
+
+def each(plan: Callable[Concatenate[Any, list[T], P], Call[list[Out]]]) -> "Each[T, P, Out]":
+    """Makes a method that takes one item and gives one result, or takes many and gives a list."""
+
+    @wraps(plan)
+    def run(self: Caller, given: Any, /, **options: Any) -> Any:
+        return self._run_each(plan, as_list(given), options, one=not _is_many(given))
+
+    return cast("Each[T, P, Out]", run)
+
+
+def each_list(plan: Callable[Concatenate[Any, list[T], P], Call[list[Out]]]) -> "Each[T, P, Out]":
+    """`each`, where one item is itself a list."""
+
+    @wraps(plan)
+    def run(self: Caller, given: Any, /, **options: Any) -> Any:
+        items = as_list(given)
+        if items and _is_many(items[0]):
+            return self._run_each(plan, list(map(as_list, items)), options, one=False)
+        return self._run_each(plan, [items], options, one=True)
+
+    return cast("Each[T, P, Out]", run)
+
+
+def _is_many(values: object) -> bool:
+    return not isinstance(values, str | bytes) and isinstance(values, Iterable)
+
+
+def as_list(values: Any) -> list[Any]:
+    """The items of an iterable, of an array or of a tensor; anything else is itself one item."""
+    values = values.tolist() if hasattr(values, "tolist") else values
+    return list(values) if _is_many(values) else [values]
+
+
+class Method(Protocol[P, Result]):
+    @overload
+    def __get__(self, client: "Client", owner: type, /) -> Callable[P, Result]: ...
+    @overload
+    def __get__(
+        self, client: "AsyncClient", owner: type, /
+    ) -> Callable[P, Coroutine[Any, Any, Result]]: ...
+
+
+class OneOrMany(Protocol[In, P, Result, Results]):
+    @overload
+    def __call__(self, item: In, /, *args: P.args, **options: P.kwargs) -> Result: ...
+    @overload
+    def __call__(self, items: Iterable[In], /, *args: P.args, **options: P.kwargs) -> Results: ...
+
+
+class Each(Protocol[In, P, Out]):
+    @overload
+    def __get__(self, client: "Client", owner: type, /) -> OneOrMany[In, P, Out, list[Out]]: ...
+    @overload
+    def __get__(
+        self, client: "AsyncClient", owner: type, /
+    ) -> OneOrMany[In, P, Coroutine[Any, Any, Out], Coroutine[Any, Any, list[Out]]]: ...

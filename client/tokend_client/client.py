@@ -1,0 +1,121 @@
+"""The blocking client."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from queue import SimpleQueue
+from typing import Any, Self, TypeVar
+
+import grpc
+
+from tokend_client.calls import Call, Plan
+from tokend_client.connections import calls_in_flight
+from tokend_client.errors import DeadlineExceeded
+from tokend_client.methods import Methods
+from tokend_client.streams import Progress, Step, text_of
+
+T = TypeVar("T")
+
+
+class Client(Methods):
+    """Calls a tokend service. Make one and share it between threads.
+
+    >>> Client("127.0.0.1:50051").count("hello", model="gpt-4o")
+    1
+    """
+
+    _api = grpc
+
+    def decode_stream(
+        self,
+        ids: Iterable[Step],
+        *,
+        prompt: Iterable[int] = (),
+        skip_special_tokens: bool = False,
+        model: str | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[str]:
+        """The text of ids as they are generated after `prompt`. `timeout` is for each step."""
+        stream = _Stream(self, Progress(self._model(model), prompt, skip_special_tokens))
+        try:
+            for step in ids:
+                stream.progress.advance(step)
+                if text := self._retry(stream.exchange, timeout):
+                    yield text
+            stream.progress.advance(())
+            if text := self._retry(lambda left: stream.exchange(left, last=True), timeout):
+                yield text
+        finally:
+            stream.close()
+
+    def close(self) -> None:
+        for channel in self._connections.release():
+            channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _run_each(self, plan: Plan, items: list[Any], options: dict[str, Any], one: bool) -> Any:
+        results = self._run(plan(self, items, **options))
+        return results[0] if one else results
+
+    def _run(self, call: Call[Any]) -> Any:
+        request = call.request.SerializeToString()
+
+        def attempt(time_left: float) -> Any:
+            return self._channel().unary(call.method)(request, time_left, self._metadata)
+
+        return call.result(self._retry(attempt, call.timeout))
+
+    def _retry(self, attempt: Callable[[float], T], timeout: float | None) -> T:
+        attempts = self._attempts(timeout)
+        calls_in_flight.append(pid := os.getpid())
+        try:
+            while True:
+                try:
+                    return attempt(attempts.time_left)
+                except grpc.RpcError as failure:
+                    time.sleep(attempts.pause_after(failure))
+        finally:
+            calls_in_flight.remove(pid)
+
+
+class _Stream:
+    """A DecodeStream call in lockstep, so that the caller's iterator runs in its own thread."""
+
+    def __init__(self, client: Client, progress: Progress) -> None:
+        self.progress = progress
+        self._client = client
+        self._reader = ThreadPoolExecutor(1)  # gRPC has no time limit for one read
+        self._requests = SimpleQueue[bytes | None]()
+        self._call: Any = None
+
+    def exchange(self, time_left: float, last: bool = False) -> str:
+        if self._call is None:
+            self._requests = SimpleQueue()
+            self._call = self.progress.open(self._client._channel())(
+                iter(self._requests.get, None), metadata=self._client._metadata
+            )
+        self._requests.put(self.progress.request())
+        if last:
+            self._requests.put(None)
+        replies = islice(self._call, None if last else 1)
+        try:
+            return self._reader.submit(text_of, replies).result(time_left)
+        except TimeoutError:
+            raise DeadlineExceeded("the stream's next text did not come in time") from None
+        except grpc.RpcError:
+            self._requests.put(None)
+            self._call = None
+            raise
+
+    def close(self) -> None:
+        if self._call is not None:
+            self._call.cancel()
+        self._requests.put(None)
+        self._reader.shutdown(wait=False)

@@ -1,0 +1,86 @@
+"""Between plain values and protobuf's messages."""
+
+import re
+from collections.abc import Callable, Hashable
+from dataclasses import fields, is_dataclass
+from functools import cache
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+
+from google.protobuf.message import Message
+
+from tokend_client.errors import InvalidRequest
+
+M = TypeVar("M", bound=Message)
+T = TypeVar("T")
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def build(kind: type[M], **values: Any) -> M:
+    """A message of `kind`, in which U+FFFD stands for each lone surrogate.
+
+    UTF-8 has no form for those. One code point takes the place of one, so offsets still hold.
+    """
+    try:
+        try:
+            return kind(**values)
+        except ValueError:
+            return kind(**{name: _mended(value) for name, value in values.items()})
+    except (TypeError, ValueError) as error:
+        raise InvalidRequest(_fault(kind, values) or str(error)) from None
+
+
+def _mended(value: object) -> object:
+    if isinstance(value, list):
+        return [_mended(item) for item in value]
+    return _SURROGATE.sub("\ufffd", value) if isinstance(value, str) else value
+
+
+def _fault(kind: type[Message], values: dict[str, Any]) -> str | None:
+    """Finds the value that protobuf refused, which its own error doesn't name."""
+    for name, value in values.items():
+        if name not in kind.DESCRIPTOR.fields_by_name:
+            return f"there is no option {name!r}"
+        many = isinstance(value, list)
+        for index, item in enumerate(value if many else [value]):
+            try:
+                kind(**{name: _mended([item] if many else item)})
+            except (TypeError, ValueError):
+                where = f"{name}[{index}]" if many else name
+                what = item if isinstance(item, int) else f"of type {type(item).__name__}"
+                return f"{where} can't be {what}"
+    return None
+
+
+def choice(enum: Any, name: str | None) -> int | None:
+    """The value of a protobuf enum by its short name: "left" is SIDE_LEFT."""
+    (unspecified, _), *values = enum.items()
+    prefix = unspecified.removesuffix("UNSPECIFIED")
+    choices: dict[str, int] = {key.removeprefix(prefix).lower(): value for key, value in values}
+    if name is not None and name not in choices:
+        raise InvalidRequest(f"{name!r} is not one of {', '.join(map(repr, choices))}")
+    return None if name is None else choices[name]
+
+
+def read(kind: type[T], message: Any, **given: object) -> T:
+    """The dataclass `kind`, with the fields of the same names in `message` and those `given`."""
+    getters = _getters(cast(Hashable, kind))
+    found = {name: get(message, name) for name, get in getters if name not in given}
+    return kind(**found, **given)
+
+
+@cache
+def _getters(kind: Any) -> list[tuple[str, Callable[[Any, str], object]]]:
+    hints = get_type_hints(kind)
+    return [(field.name, _getter(hints[field.name])) for field in fields(kind)]
+
+
+def _getter(hint: Any) -> Callable[[Any, str], object]:
+    container, parts = get_origin(hint), get_args(hint)
+    if type(None) in parts:
+        return lambda message, name: getattr(message, name) if message.HasField(name) else None
+    if container is list and is_dataclass(parts[0]):
+        return lambda message, name: [read(parts[0], item) for item in getattr(message, name)]
+    if container in (list, dict):
+        return lambda message, name: container(getattr(message, name))
+    return getattr

@@ -1,0 +1,47 @@
+"""When to try a call again. Every method is free of side effects, so any call may be repeated."""
+
+import random
+import time
+from typing import Any
+
+import grpc
+
+from tokend_client.errors import BY_STATUS, Error, Overloaded, Unavailable
+
+FIRST_BACKOFF = 0.02  # seconds
+MAX_BACKOFF = 1.0
+
+
+class Attempts:
+    """The tries of one call, which share its deadline."""
+
+    def __init__(self, timeout: float, retries: int | None) -> None:
+        self._deadline = time.monotonic() + timeout
+        self._retries = retries
+        self._failures = 0
+
+    @property
+    def time_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def pause_after(self, failure: grpc.RpcError) -> float:
+        """The seconds to wait before the next try. Raises our own error if there is to be none."""
+        # The first retry is immediate: it takes the next connection, which is likely to be sound.
+        backoff = min(MAX_BACKOFF, FIRST_BACKOFF * (2 ** min(self._failures, 16) - 1))
+        kind = BY_STATUS.get(failure.code(), Error)
+        if (pushback := _pushback(failure)) is not None:
+            kind, backoff = Overloaded, max(backoff, pushback)
+        pause = backoff * random.uniform(1, 1.5)
+        may_retry = issubclass(kind, Unavailable) and self._failures != self._retries
+        if not may_retry or pause + FIRST_BACKOFF >= self.time_left:
+            raise kind(failure.details() or failure.code().name) from None
+        self._failures += 1
+        return pause
+
+
+def _pushback(failure: Any) -> float | None:
+    """The seconds that an overloaded server asks us to wait."""
+    for key, value in failure.trailing_metadata() or ():
+        if key == "grpc-retry-pushback-ms" and value.isdecimal():
+            return int(value) / 1000
+    return None
