@@ -1,0 +1,18 @@
+"""How large one call may be."""
+
+from dataclasses import dataclass
+
+from tokend.errors import LimitExceeded
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_message_bytes: int = 64 << 20
+    max_batch_size: int = 100_000
+    max_reply_tokens: int = 1 << 24
+
+    def check_message(self, what: str, size: int) -> None:
+        if size > self.max_message_bytes:
+            raise LimitExceeded(
+                f"the {what} is larger than the limit of {self.max_message_bytes} bytes"
+            )

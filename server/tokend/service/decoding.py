@@ -1,0 +1,51 @@
+"""Decode and DecodeStream."""
+
+from collections.abc import Generator
+from itertools import accumulate
+
+import numpy as np
+
+from tokend.errors import LimitExceeded
+from tokend.service.call import Call, parse
+from tokend_client import tokenizer_pb2 as pb
+
+MAX_STREAM_MESSAGE_BYTES = 8 << 20
+
+# Is sent each request and yields its reply; then is sent None, and yields a last reply or None.
+Stream = Generator[bytes | None, bytes | None, None]
+
+
+def decode(call: Call, request: pb.DecodeRequest) -> pb.DecodeResponse:
+    decoder = call.model(request.model).tokenizer.decoder
+    call.check_batch(len(request.sequences))
+    sequences = [np.asarray(each.ids, np.int32) for each in request.sequences]
+    if not sequences:
+        return pb.DecodeResponse()
+    ids = np.concatenate(sequences)
+    bounds = np.array([0, *accumulate(map(len, sequences))], np.int32)
+    call.tokens = len(ids)
+    skip, most = request.skip_special_tokens, call.limits.max_message_bytes
+    if request.return_bytes:
+        raw = decoder.decode_bytes_batch(ids, bounds, skip_special_tokens=skip, max_bytes=most)
+        return pb.DecodeResponse(raw_texts=raw)
+    texts = decoder.decode_batch(ids, bounds, skip_special_tokens=skip, max_bytes=most)
+    return pb.DecodeResponse(texts=texts)
+
+
+def decode_stream(call: Call) -> Stream:
+    stream = None
+    data = yield None
+    while data is not None:
+        if len(data) > MAX_STREAM_MESSAGE_BYTES:
+            raise LimitExceeded(f"a stream's messages may have {MAX_STREAM_MESSAGE_BYTES} bytes")
+        request = parse(pb.DecodeStreamRequest, data)
+        if stream is None:
+            stream = call.model(request.model).tokenizer.decoder.stream(
+                np.asarray(request.prompt_ids, np.int32),
+                skip_special_tokens=request.skip_special_tokens,
+            )
+        call.tokens += len(request.ids)
+        text = stream.step(request.ids[:], max_bytes=call.limits.max_message_bytes)
+        data = yield pb.DecodeStreamResponse(text=text).SerializeToString()
+    rest = stream.finish() if stream else ""
+    yield pb.DecodeStreamResponse(text=rest).SerializeToString() if rest else None

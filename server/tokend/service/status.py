@@ -1,0 +1,65 @@
+"""The status that a caller sees for each kind of failure."""
+
+import logging
+import traceback
+
+from grpc import StatusCode
+
+from tokend.errors import InvalidInput, LimitExceeded, TokendError
+
+_MAX_MESSAGE = 600  # characters; percent-encoded, they still fit gRPC's 8 KiB of metadata
+
+
+class UnknownModel(TokendError):
+    """A model that isn't served."""
+
+
+class Unimplemented(TokendError):
+    """A method or a compression that tokend doesn't have."""
+
+
+class Unauthenticated(TokendError):
+    """A call without a valid bearer token."""
+
+
+class Overloaded(TokendError):
+    """A call that there is no room for now. Unlike one past a limit, it is worth trying again."""
+
+
+class Expired(TokendError):
+    """A call whose deadline passed before its turn came."""
+
+
+class Cancelled(TokendError):
+    """A call whose caller has gone."""
+
+
+CODES: dict[type[BaseException], StatusCode] = {
+    InvalidInput: StatusCode.INVALID_ARGUMENT,
+    UnknownModel: StatusCode.NOT_FOUND,
+    Unimplemented: StatusCode.UNIMPLEMENTED,
+    Unauthenticated: StatusCode.UNAUTHENTICATED,
+    LimitExceeded: StatusCode.RESOURCE_EXHAUSTED,
+    Overloaded: StatusCode.RESOURCE_EXHAUSTED,
+    Expired: StatusCode.DEADLINE_EXCEEDED,
+    Cancelled: StatusCode.CANCELLED,
+    TokendError: StatusCode.INVALID_ARGUMENT,
+    Exception: StatusCode.INTERNAL,
+    BaseException: StatusCode.CANCELLED,  # a transport unwinding the call
+}
+
+
+def code_of(error: BaseException) -> StatusCode:
+    return next(code for kind, code in CODES.items() if isinstance(error, kind))
+
+
+def report(error: Exception) -> tuple[StatusCode, str]:
+    """The code and message to send. A bug is logged, less its message, which may quote a text."""
+    if not isinstance(error, TokendError):
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        logging.getLogger("tokend").error("a call raised %s\n%s", type(error).__name__, frames)
+        return StatusCode.INTERNAL, "internal error: see the server's log"
+    message = str(error).encode(errors="backslashreplace").decode()
+    if len(message) > _MAX_MESSAGE:
+        message = f"{message[: _MAX_MESSAGE // 2]} ... {message[-_MAX_MESSAGE // 2 :]}"
+    return code_of(error), message

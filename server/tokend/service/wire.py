@@ -1,0 +1,104 @@
+"""Writes the reply of Encode and Offsets in protobuf's wire format, straight from flat arrays.
+
+Filling a repeated field through protobuf's API costs more than finding the token did. The format
+is simple: a field is a tag and a varint (seven bits a byte, lowest first, the top bit set on all
+but the last), and for a message, a string or a packed list that varint is the size of what follows.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tokend.engine.vocabulary import Strings, pack
+from tokend.native import I32, U8, copy, entry, inline, kernel
+from tokend_client import tokenizer_pb2 as pb
+
+COLUMNS = (
+    "ids",
+    "starts",
+    "ends",
+    "type_ids",
+    "attention_mask",
+    "special_tokens_mask",
+    "sequence_ids",
+    "word_ids",
+)
+Columns = tuple[I32, I32, I32, I32, I32, I32, I32, I32]
+
+_SIZED = 2  # the wire type of a field that starts with its size
+_FIELDS = pb.Encoding.DESCRIPTOR.fields_by_name
+_COLUMN_TAGS = tuple(_FIELDS[name].number << 3 | _SIZED for name in COLUMNS)
+_PIECE_TAG = _FIELDS["pieces"].number << 3 | _SIZED
+_INDEX_TAG = _FIELDS["input_index"].number << 3
+_ENCODING_TAG = pb.EncodeResponse.ENCODINGS_FIELD_NUMBER << 3 | _SIZED
+_MAX_VARINT = 10
+_NO_VALUES = np.empty(0, np.int32)
+_NO_PIECES = pack([])
+
+
+def encodings_reply(
+    columns: Mapping[str, I32], bounds: I32, input_indices: I32, pieces: Sequence[bytes] = ()
+) -> bytes:
+    """Encoding `i` has `[bounds[i]:bounds[i + 1]]` of each of `columns`, and of `pieces`."""
+    strings = pack(pieces) if pieces else _NO_PIECES
+    varints = (len(columns) + 1) * (len(columns["ids"]) + 4 * len(bounds))
+    out = np.empty(varints * _MAX_VARINT + len(strings.text), np.uint8)  # mostly never touched
+    ordered = tuple([columns.get(name, _NO_VALUES) for name in COLUMNS])
+    size = _write_encodings(out, ordered, strings, bounds, input_indices)  # type: ignore[arg-type]
+    return out[:size].tobytes()
+
+
+@entry
+def _write_encodings(out: U8, columns: Columns, pieces: Strings, bounds: I32, indices: I32) -> int:
+    """Each encoding is written after a gap for its size, and what the size leaves is closed up."""
+    at = 0
+    for i in range(len(indices)):
+        first, last = bounds[i], bounds[i + 1]
+        start = end = at + _MAX_VARINT
+        for c in range(len(columns)):
+            if len(columns[c]) and first < last:
+                end = _write_packed(out, end, _COLUMN_TAGS[c], columns[c][first:last])
+        if indices[i]:
+            end = _write_field(out, end, _INDEX_TAG, indices[i])
+        for p in range(first, min(last, len(pieces.bounds) - 1)):
+            piece = pieces.text[pieces.bounds[p] : pieces.bounds[p + 1]]
+            end = _write_sized(out, end, _PIECE_TAG, piece)
+        at = _write_sized(out, at, _ENCODING_TAG, out[start:end])
+    return at
+
+
+@kernel
+def _write_packed(out: U8, at: int, tag: int, values: I32) -> int:
+    start = end = at + _MAX_VARINT
+    for i in range(len(values)):
+        end = _write_varint(out, end, values[i])
+    return _write_sized(out, at, tag, out[start:end])
+
+
+@kernel
+def _write_sized(out: U8, at: int, tag: int, content: U8) -> int:
+    at = _write_field(out, at, tag, len(content))
+    copy(out[at:], content)
+    return at + len(content)
+
+
+@kernel
+def _write_field(out: U8, at: int, tag: int, value: int) -> int:
+    out[at] = tag
+    return _write_varint(out, at + 1, value)
+
+
+@inline
+def _write_varint(out: U8, at: int, value: int) -> int:
+    if 0 <= value < 1 << 21:  # no branch on the length, which ids make unpredictable
+        second, third = int(value >= 1 << 7), int(value >= 1 << 14)
+        out[at] = value & 127 | second << 7
+        out[at + 1] = value >> 7 & 127 | third << 7
+        out[at + 2] = value >> 14
+        return at + 1 + second + third
+    while value >> 7:
+        out[at] = value | 128
+        value = value >> 7 & (1 << 57) - 1  # a negative number is written as 64 unsigned bits
+        at += 1
+    out[at] = value
+    return at + 1
