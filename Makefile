@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-STUBS ?= client
+TEXT ?= ../shared/corpus
 
 .PHONY: run test test-all lint stubs bench
 
@@ -17,13 +17,17 @@ lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/python protos/generate.py --check
+
+stubs: .venv/dev  ## Generate the client's stubs from the contract.
+	$(BIN)/python protos/generate.py
 
 bench: .venv/bench  ## Measure on a folder of text: make bench TEXT=path
 	$(BIN)/python -m benchmarks $(TEXT) $(ARGS)
 
 .venv/server: EXTRAS :=
 .venv/dev: EXTRAS := [dev]
-.venv/bench: EXTRAS := [dev,bench]
+.venv/bench: EXTRAS := [bench]
 .venv/server .venv/dev .venv/bench: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e ".$(EXTRAS)"
 	touch $@

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 import grpc
 
 from tokend_client.calls import Call, Plan
-from tokend_client.connections import Channel
+from tokend_client.connections import Channel, inside_grpc
 from tokend_client.errors import DeadlineExceeded, Error
 from tokend_client.merging import Merger, Send
 from tokend_client.methods import Methods
@@ -28,6 +28,7 @@ class AsyncClient(Methods):
     """
 
     _api = grpc.aio
+    _loop: asyncio.AbstractEventLoop | None = None
 
     async def decode_stream(
         self,
@@ -53,8 +54,10 @@ class AsyncClient(Methods):
             stream.close()
 
     async def close(self) -> None:
-        for channel in self._connections.release():
-            await channel.close()
+        if channels := self._connections.release():
+            for channel in channels:
+                await channel.close()
+            inside_grpc.remove(os.getpid())
 
     async def __aenter__(self) -> Self:
         return self
@@ -63,14 +66,13 @@ class AsyncClient(Methods):
         await self.close()
 
     def _channel(self) -> Channel:
-        loop = asyncio.get_running_loop()
-        if self._loops.setdefault(os.getpid(), loop) is not loop:
+        channel = super()._channel()
+        if self._loop is None:
+            self._loop = asyncio.get_running_loop()
+            inside_grpc.append(os.getpid())
+        elif self._loop is not asyncio.get_running_loop():
             raise Error("an AsyncClient belongs to the event loop that first used it")
-        return super()._channel()
-
-    @cached_property
-    def _loops(self) -> dict[int, asyncio.AbstractEventLoop]:
-        return {}
+        return channel
 
     @cached_property
     def _merger(self) -> Merger:

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 import grpc
 
 from tokend_client.calls import Call, Plan
-from tokend_client.connections import calls_in_flight
+from tokend_client.connections import inside_grpc
 from tokend_client.errors import DeadlineExceeded
 from tokend_client.methods import Methods
 from tokend_client.streams import Progress, Step, text_of
@@ -74,7 +74,7 @@ class Client(Methods):
 
     def _retry(self, attempt: Callable[[float], T], timeout: float | None) -> T:
         attempts = self._attempts(timeout)
-        calls_in_flight.append(pid := os.getpid())
+        inside_grpc.append(pid := os.getpid())
         try:
             while True:
                 try:
@@ -82,7 +82,7 @@ class Client(Methods):
                 except grpc.RpcError as failure:
                     time.sleep(attempts.pause_after(failure))
         finally:
-            calls_in_flight.remove(pid)
+            inside_grpc.remove(pid)
 
 
 class _Stream:

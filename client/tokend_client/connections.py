@@ -30,8 +30,11 @@ CHANNEL_OPTIONS: dict[str, int | str] = {
     "grpc.enable_retries": 0,  # gRPC's own can't tell an overload from a size refusal
 }
 
-calls_in_flight: list[int] = []
-"""The process of each blocking call. A child that finds its parent here was forked mid-call."""
+inside_grpc: list[int] = []
+"""A process id for each thread that waits in gRPC: a blocking call, or an AsyncClient's poller.
+
+gRPC skips its fork handlers while there is one, and a child's calls then hang or crash.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,10 +102,10 @@ class Connections:
         return [channel.grpc for channel in self._channels.pop(os.getpid(), [])]
 
     def _open(self) -> list[Channel]:
-        if set(calls_in_flight) - {os.getpid()}:
+        if set(inside_grpc) - {os.getpid()}:
             raise Error(
-                "this process was forked in the middle of a call, which gRPC does not survive: "
-                "fork while no call runs, or use multiprocessing's 'spawn' or 'forkserver'"
+                "this process was forked during a call or with an AsyncClient open, which gRPC "
+                "does not survive: fork earlier, or use multiprocessing's 'spawn' or 'forkserver'"
             )
         return [
             Channel(
