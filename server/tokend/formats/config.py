@@ -1,0 +1,122 @@
+"""The small files that `transformers` saves beside a vocabulary."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tokend.engine import description as d
+from tokend.formats.files import Id, blaming
+from tokend.formats.tokenizer_json import AddedToken
+
+FILES = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "config.json",
+    "chat_template.json",
+    "chat_template.jinja",
+    "additional_chat_templates/*.jinja",
+)
+
+_Token = str | AddedToken
+
+
+class _NamedTemplate(msgspec.Struct):
+    name: str
+    template: str
+
+
+class Config(msgspec.Struct):
+    family: str | None = None  # the tokenizer's class or the model's type, as "gpt2" or "bert"
+    model_max_length: float | None = None
+    chat_template: str | list[_NamedTemplate] | None = None
+    chat_templates: dict[str, str] = {}
+    named_tokens: dict[str, _Token] = {}  # "bos_token", "eos_token" and the like
+    additional_special_tokens: list[_Token] | None = None
+    added_tokens_decoder: dict[Id, AddedToken] = {}
+    add_bos_token: bool | None = None
+    add_eos_token: bool | None = None
+    add_prefix_space: bool | None = None
+    trim_offsets: bool = True
+    do_lower_case: bool | None = None
+    strip_accents: bool | None = None
+    tokenize_chinese_chars: bool = True
+    do_basic_tokenize: bool = True
+    never_split: list[str] | None = None
+
+    @property
+    def max_length(self) -> int | None:
+        length = self.model_max_length or 0
+        return int(length) if 0 < length < 2**31 else None  # 1e30 is written for "unknown"
+
+    @property
+    def token_names(self) -> dict[str, str]:
+        return {name: _content(token) for name, token in self.named_tokens.items()}
+
+    def added_tokens(
+        self, vocab: Mapping[str, int], usual: Mapping[int, AddedToken]
+    ) -> tuple[d.AddedToken, ...]:
+        """For a format that lists none: the `usual` ones by id, and those stated here."""
+        tokens = {**usual, **self.added_tokens_decoder}
+        ids = {token.content: id for id, token in tokens.items()}
+        for token in (*self.named_tokens.values(), *(self.additional_special_tokens or ())):
+            if (id := ids.get(_content(token), vocab.get(_content(token)))) is not None:
+                stated = tokens.get(id, AddedToken(token)) if isinstance(token, str) else token
+                tokens[id] = msgspec.structs.replace(stated, special=True)
+        return tuple(token.at(id) for id, token in sorted(tokens.items()) if token.content)
+
+
+def read(folder: Path) -> Config:
+    stated = _json(folder / "tokenizer_config.json")
+    if "added_tokens_decoder" not in stated:  # which has replaced these two files
+        added = _json(folder / "added_tokens.json")
+        stated |= _json(folder / "special_tokens_map.json")
+        stated["added_tokens_decoder"] = {str(id): {"content": text} for text, id in added.items()}
+    extra = stated.get("extra_special_tokens")
+    if isinstance(extra, list):
+        stated.setdefault("additional_special_tokens", extra)
+    stated["named_tokens"] = (extra if isinstance(extra, dict) else {}) | {
+        name: token
+        for name, token in stated.items()
+        if name.endswith("_token") and isinstance(token, str | dict)
+    }
+    stated["family"] = _family(stated, _json(folder / "config.json"))
+    stated.setdefault("chat_template", _json(folder / "chat_template.json").get("chat_template"))
+    with blaming("tokenizer_config.json"):
+        config = msgspec.convert(stated, Config, str_keys=True)
+    config.chat_templates = _chat_templates(config, folder)
+    return config
+
+
+def _json(path: Path) -> dict[str, Any]:
+    """Python wrote these, so they may hold an Infinity that strict JSON parsers refuse."""
+    if not path.is_file():
+        return {}
+    with blaming(path.name):
+        return msgspec.convert(json.loads(path.read_bytes()), dict[str, Any])
+
+
+def _family(tokenizer: dict[str, Any], model: dict[str, Any]) -> str | None:
+    name = tokenizer.get("tokenizer_class") or model.get("tokenizer_class")
+    name = name or model.get("model_type")
+    return str(name).lower().removesuffix("fast").removesuffix("tokenizer") if name else None
+
+
+def _chat_templates(config: Config, folder: Path) -> dict[str, str]:
+    """By name. One in a file of its own wins over the configuration's."""
+    stated = config.chat_template or []
+    named = [_NamedTemplate("default", stated)] if isinstance(stated, str) else stated
+    templates = {entry.name: entry.template for entry in named}
+    files = {path.stem: path for path in sorted(folder.glob("additional_chat_templates/*.jinja"))}
+    for name, path in (files | {"default": folder / "chat_template.jinja"}).items():
+        if path.is_file():
+            with blaming(path.name):
+                templates[name] = path.read_text("utf-8-sig")
+    return templates
+
+
+def _content(token: _Token) -> str:
+    return token if isinstance(token, str) else token.content
