@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TEXT ?= ../shared/corpus
 
-.PHONY: run test test-all lint stubs bench
+.PHONY: run test test-all lint stubs constraints bench
 
 run: .venv/server  ## Serve the default models. Pass flags as ARGS="--port 50052".
 	$(BIN)/tokend serve $(ARGS)
@@ -21,6 +21,10 @@ lint: .venv/dev
 
 stubs: .venv/dev  ## Generate the client's stubs from the contract.
 	$(BIN)/python protos/generate.py
+
+constraints:  ## Pin what pyproject.toml asks for, keeping the pins that still fit. Needs uv.
+	uv pip compile --quiet --all-extras --universal --no-header --no-annotate \
+		--python-version 3.11 pyproject.toml --output-file constraints.txt
 
 bench: .venv/bench  ## Measure on a folder of text: make bench TEXT=path
 	$(BIN)/python -m benchmarks $(TEXT) $(ARGS)

@@ -69,7 +69,8 @@ def with_client(command: Callable[..., None]) -> Callable[..., None]:
             with client:
                 command(client=client, **arguments)
         except tokend_client.Error as error:
-            raise click.ClickException(" ".join(str(error).splitlines())) from error
+            where = f"{server}: " if isinstance(error, tokend_client.Unavailable) else ""
+            raise click.ClickException(where + " ".join(str(error).splitlines())) from error
 
     for option in reversed(_OPTIONS):
         run = option(run)
@@ -85,8 +86,11 @@ class _Local(_Remote):
     """Hands each request to the method table, with just the model that it names loaded."""
 
     def _run(self, call: Call[Any]) -> Any:
-        service = _service(self.model or _model_of(call.request))
-        return call.result(service.call(call.method, call.request.SerializeToString()))
+        request: Any = call.request
+        spec = self.model or _model_of(request)
+        if spec and getattr(request, "model", None):
+            request.model = spec.partition("=")[0]
+        return call.result(_service(spec).call(call.method, request.SerializeToString()))
 
 
 def _model_of(request: Any) -> str | None:
@@ -102,9 +106,10 @@ def _model_of(request: Any) -> str | None:
 
 
 @cache
-def _service(model: str | None) -> "Service":
+def _service(spec: str | None) -> "Service":
     from tokend.formats import encoding_for_model
     from tokend.service import Models, Service
 
-    specs = [encoding_for_model(model) or f"{model}={model}"] if model else []
-    return Service(Models.load(specs))
+    if spec and "=" not in spec:
+        spec = encoding_for_model(spec) or spec
+    return Service(Models.load([spec] if spec else []))

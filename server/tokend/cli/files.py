@@ -46,6 +46,14 @@ def _read(file: str, encoding: str) -> str:
         raise InvalidInput(f"{label(file)} is not UTF-8 text (byte {error.start})") from error
 
 
+def shown(piece: bytes) -> str:
+    """A token in quotes and safe for a terminal: as text, or as bytes if it splits a character."""
+    try:
+        return repr(piece.decode())
+    except UnicodeDecodeError:
+        return repr(piece)
+
+
 def write(output: str | bytes) -> None:
     """Writes `output` and nothing else. `click.echo` would drop escape sequences from a pipe."""
     sys.stdout.buffer.write(

@@ -15,6 +15,7 @@ from tokend.cli.files import (
     label,
     read_data,
     read_text,
+    shown,
     write,
     write_json,
     write_table,
@@ -51,13 +52,13 @@ def count(client: Client, files: list[str], limit: int | None, as_json: bool, **
         for file, tokens, exceeded in zip(files, counts, over, strict=True):
             write_json({"file": file, "token_count": tokens, "limit_exceeded": exceeded})
         return
-    shown = [f">{limit}" if past else str(n) for n, past in zip(counts, over, strict=True)]
+    cells = [f">{limit}" if past else str(n) for n, past in zip(counts, over, strict=True)]
     if len(files) == 1:
-        write(f"{shown[0]}\n")
+        write(f"{cells[0]}\n")
         return
     total = f">{sum(counts) - 1}" if any(over) else str(sum(counts))
-    for tokens_shown, name in zip([*shown, total], [*map(label, files), "total"], strict=True):
-        write(f"{tokens_shown:>{len(total)}} {name}\n")
+    for cell, name in zip([*cells, total], [*map(label, files), "total"], strict=True):
+        write(f"{cell:>{len(total)}} {name}\n")
 
 
 @click.command()
@@ -123,7 +124,7 @@ def offsets(client: Client, files: list[str], as_json: bool, **how: Any) -> None
             continue
         if len(files) > 1:
             write(f"{label(file)}:\n")
-        rows = zip(found.ids, found.starts, found.ends, map(_shown, found.pieces), strict=True)
+        rows = zip(found.ids, found.starts, found.ends, map(shown, found.pieces), strict=True)
         write_table(["id", "start", "end", "token"], list(rows))
 
 
@@ -149,20 +150,12 @@ def _steps(part: PreToken) -> str:
     if part.added:
         lines.append("an added token")
     for merge in part.merges:
-        pair = f"{_shown(merge.left)} + {_shown(merge.right)}"
+        pair = f"{shown(merge.left)} + {shown(merge.right)}"
         lines.append(f"{pair} -> {merge.id} (rank {merge.rank})")
     for match in part.matches:
         score = "" if match.score is None else f" (score {match.score:.2f})"
-        lines.append(f"{_shown(match.piece)} -> {match.id}{score}")
+        lines.append(f"{shown(match.piece)} -> {match.id}{score}")
     return "\n    ".join(lines) + "\n"
-
-
-def _shown(piece: bytes) -> str:
-    """A token in quotes and safe for a terminal: as text, or as bytes if it splits a character."""
-    try:
-        return repr(piece.decode())
-    except UnicodeDecodeError:
-        return repr(piece)
 
 
 @click.command()
