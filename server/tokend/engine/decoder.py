@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tokend.engine.decoder_chain import read_chain
-from tokend.engine.decoder_table import KEEPS_START, SLACK, SPECIAL, build_table, write, write_batch
+from tokend.engine.decoder_table import KEEPS_START, SPECIAL, build_table, write, write_batch
 from tokend.engine.description import Description
 from tokend.engine.vocabulary import Vocabulary
 from tokend.errors import InvalidInput, LimitExceeded
@@ -61,7 +61,7 @@ class Decoder:
         skip_special_tokens: bool = False,
         max_bytes: int | None = None,
     ) -> list[str]:
-        """The text of each `ids[bounds[i]:bounds[i + 1]]`. `max_bytes` is for all together."""
+        """The text of each part that `bounds` divide `ids` into. `max_bytes` is for all together."""
         parts = self._write_batch(ids, bounds, skip_special_tokens, False, max_bytes)
         texts = [part.decode("utf-8", "replace") for part in parts]
         return list(map(self._edit, texts)) if self._edits else texts
@@ -75,7 +75,7 @@ class Decoder:
         max_bytes: int | None = None,
     ) -> list[bytes]:
         parts = self._write_batch(ids, bounds, skip_special_tokens, True, max_bytes)
-        return list(map(self._edit_bytes, parts)) if self._edits else parts
+        return list(map(self._edit_bytes if self._edits else bytes, parts))
 
     def stream(self, prompt: Ids = (), *, skip_special_tokens: bool = False) -> "DecodeStream":
         """A stream of the text that follows `prompt`."""
@@ -88,27 +88,32 @@ class Decoder:
         stream.step(self._vocabulary.checked(prompt, " of the prompt"))
         return stream
 
-    def _write(self, ids: Ids, skip: bool, raw: bool, max_bytes: int | None) -> Any:
+    def _write(
+        self, ids: Ids, skip: bool, raw: bool, max_bytes: int | None, where: str = ""
+    ) -> Any:
         array = ids if type(ids) is np.ndarray and ids.dtype is _INT32 else self._as_int32(ids)
         room = _USUAL_TOKEN_BYTES * len(ids) + 64
         while True:
-            out: Any = bytearray(room + SLACK)
+            out: Any = bytearray(room)
             size = write.compiled(self._table, array, skip, raw, out)
             if size < 0:
-                self._vocabulary.refuse(ids)
+                self._vocabulary.refuse(ids, where)
             if max_bytes is not None and size > max_bytes:
                 raise _too_long(size, max_bytes)
             if size <= room:
-                return out[:size]
+                del out[size:]
+                return out
             room = size
 
     def _write_batch(
         self, ids: I32, bounds: I32, skip: bool, raw: bool, max_bytes: int | None
     ) -> list[bytes]:
+        if len(bounds) == 2:
+            return [self._write(ids, skip, raw, max_bytes, " in sequence 0")]
         ends = np.zeros(len(bounds), np.int64)
         room = _USUAL_TOKEN_BYTES * len(ids) + 64
         while True:
-            out = np.empty(room + SLACK, np.uint8)
+            out = np.empty(room, np.uint8)
             size = write_batch.compiled(self._table, ids, skip, raw, out, bounds, ends[1:])
             if size < 0:
                 for item, (start, end) in enumerate(itertools.pairwise(bounds.tolist())):

@@ -16,7 +16,8 @@ from tokend.engine.vocabulary import Strings, Vocabulary, pack
 from tokend.native import I32, I64, U8, Struct, copy, entry, inline, kernel
 
 GAP, SPECIAL, BYTE, KEEPS_START = 1, 2, 4, 8  # KEEPS_START: the next token may still be the first
-SLACK = 16  # tokens up to this long are copied as one block, so the output needs room to spare
+_BLOCK = 32  # a shorter token is copied as this many bytes, which takes no branch
+_NOT_PLAIN = 0xFFFFFFFF & ~(_BLOCK - 1 << 8)
 _BYTE_TOKEN = re.compile(r"<0x[0-9A-Fa-f]{2}>")
 
 
@@ -103,7 +104,7 @@ def _entries(strings: Strings, offset: int) -> I64:
 def write(table: Table, ids: I32, skip: bool, raw: bool, out: U8) -> int:
     """Decode `ids` into `out`, and return the size in bytes, or -1 if an id is no token's.
 
-    The output is complete only if `out` is at least `SLACK` longer than that.
+    If `out` is shorter than that, it holds nothing of use.
     """
     return _write(table, ids, SPECIAL if skip else 0, raw, out, 0)
 
@@ -129,11 +130,16 @@ def _write(table: Table, ids: I32, skipped: int, raw: bool, out: U8, at: int) ->
     while last > 0 and 0 <= ids[last] < size and entries[ids[last]] & skipped:
         last -= 1
     run, previous = at, -1  # out[run:at] came from byte tokens
-    for i in range(len(ids)):
+    i = 0
+    while i < len(ids):
+        if form == 0 and run == at and i < last and not table.drops_repeats:
+            count, at = _write_plain(entries[:size], text, ids[i:last], out, at)
+            i, run = i + count, at
         id = ids[i]
         if not 0 <= id < size:
             return -1
         token = entries[id + form + (table.last if i == last else 0)]
+        i += 1
         start, length = token >> 32, token >> 8 & 0xFFFFFF
         if token & (GAP | skipped):
             if token & GAP:
@@ -143,11 +149,8 @@ def _write(table: Table, ids: I32, skipped: int, raw: bool, out: U8, at: int) ->
             length = 0
         if table.drops_repeats and id == previous:
             continue
-        if at + length + SLACK <= len(out):
-            if length <= SLACK:
-                copy(out[at:], text[start : start + SLACK])
-            else:
-                copy(out[at:], text[start : start + length])
+        if at + length <= len(out):
+            copy(out[at:], text[start : start + length])
         if not token & BYTE:
             if run < at <= len(out) and not raw:
                 _spoil_invalid(out[run:at], table.sentencepiece)
@@ -158,6 +161,18 @@ def _write(table: Table, ids: I32, skipped: int, raw: bool, out: U8, at: int) ->
     if run < at <= len(out) and not raw:
         _spoil_invalid(out[run:at], table.sentencepiece)
     return at
+
+
+@inline
+def _write_plain(entries: I64, text: U8, ids: I32, out: U8, at: int) -> tuple[int, int]:
+    """Write tokens while they are short and have no flags. Returns their count and the end."""
+    for i in range(len(ids)):
+        token = entries[ids[i]] if 0 <= ids[i] < len(entries) else GAP
+        if token & _NOT_PLAIN or at + _BLOCK > len(out):
+            return i, at
+        copy(out[at:], text[token >> 32 : (token >> 32) + _BLOCK])
+        at += token >> 8 & 0xFF
+    return len(ids), at
 
 
 @kernel
