@@ -5,11 +5,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from tokend.errors import LimitExceeded
 from tokend.service.call import Call, parse
 from tokend_client import tokenizer_pb2 as pb
-
-MAX_STREAM_MESSAGE_BYTES = 8 << 20
 
 # Is sent each request and yields its reply; then is sent None, and yields a last reply or None.
 Stream = Generator[bytes | None, bytes | None, None]
@@ -36,8 +33,6 @@ def decode_stream(call: Call) -> Stream:
     stream = None
     data = yield None
     while data is not None:
-        if len(data) > MAX_STREAM_MESSAGE_BYTES:
-            raise LimitExceeded(f"a stream's messages may have {MAX_STREAM_MESSAGE_BYTES} bytes")
         request = parse(pb.DecodeStreamRequest, data)
         if stream is None:
             stream = call.model(request.model).tokenizer.decoder.stream(

@@ -7,7 +7,7 @@ from typing import Self
 
 from tokend import formats
 from tokend.errors import InvalidInput, ModelError
-from tokend.service.status import UnknownModel
+from tokend.service.status import NotFound
 
 
 def sources(specs: Sequence[str]) -> dict[str, str]:
@@ -64,14 +64,14 @@ class Models:
         if encoding in self._encodings:
             return self._encodings[encoding]
         if reason := self.unavailable.get(encoding or name):
-            raise UnknownModel(reason)
+            raise NotFound(reason)
         if not name:
             fault = "the request names no model"
         elif encoding in (None, name):
             fault = f"the model {name[:100]!r} isn't served"
         else:
             fault = f"the model {name[:100]!r} uses {encoding}, which isn't served"
-        raise UnknownModel(f"{fault}; the served models are {', '.join(self.served)}")
+        raise NotFound(f"{fault}; the served models are {', '.join(self.served)}")
 
     def aliases(self, name: str) -> list[str]:
         return [alias for alias, served in self._names.items() if served == name != alias]

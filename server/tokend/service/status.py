@@ -10,8 +10,8 @@ from tokend.errors import InvalidInput, LimitExceeded, TokendError
 _MAX_MESSAGE = 600  # characters; percent-encoded, they still fit gRPC's 8 KiB of metadata
 
 
-class UnknownModel(TokendError):
-    """A model that isn't served."""
+class NotFound(TokendError):
+    """A model, or anything else that a request names, that isn't served."""
 
 
 class Unimplemented(TokendError):
@@ -36,7 +36,7 @@ class Cancelled(TokendError):
 
 CODES: dict[type[BaseException], StatusCode] = {
     InvalidInput: StatusCode.INVALID_ARGUMENT,
-    UnknownModel: StatusCode.NOT_FOUND,
+    NotFound: StatusCode.NOT_FOUND,
     Unimplemented: StatusCode.UNIMPLEMENTED,
     Unauthenticated: StatusCode.UNAUTHENTICATED,
     LimitExceeded: StatusCode.RESOURCE_EXHAUSTED,

@@ -1,0 +1,90 @@
+"""`tokend serve`."""
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tokend.errors import ModelError
+from tokend.limits import Limits
+from tokend.serving import logs
+from tokend.serving.settings import Settings
+
+_PORT = click.IntRange(0, 65535)
+_COUNT = click.IntRange(1, 2**28)
+_BYTES = click.IntRange(1024, 2**31 - 1)
+_SECONDS = click.FloatRange(0, 86_400)
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _setting(flag: str, kind: Any, text: str) -> Callable[..., Any]:
+    """An option for the field of the same name, with that field's default."""
+    name = flag.removeprefix("--").replace("-", "_")
+    default = getattr(Limits if hasattr(Limits, name) else Settings, name)
+    metavar = {_PORT: "PORT", _COUNT: "N", _BYTES: "BYTES", _SECONDS: "SECONDS"}.get(kind)
+    return click.option(flag, type=kind, default=default, metavar=metavar, help=text)
+
+
+@click.command()
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="NAME[=SOURCE]",
+    help="A model to serve; repeat for more. SOURCE is one of OpenAI's encodings, a file, a folder "
+    "or a Hugging Face repo[@revision]. Without any, the default models are served.",
+)
+@_setting("--host", str, "The address to listen on; 0.0.0.0 for all.")
+@_setting("--port", _PORT, "The port for gRPC. With 0, any port gets a free number.")
+@_setting("--http-port", _PORT, "The port for JSON and the playground.")
+@_setting("--admin-port", _PORT, "The port for /healthz, /readyz and /metrics.")
+@_setting("--unix-socket", _FILE, "Serve gRPC here too; further workers use FILE.1, FILE.2...")
+@_setting("--workers", _COUNT, "Worker processes.  [default: one for each usable core]")
+@_setting("--transport", click.Choice(["grpcio", "native"]), "What serves gRPC.")
+@_setting("--max-message-bytes", _BYTES, "The largest request or reply.")
+@_setting("--max-batch-size", _COUNT, "The most items in a request.")
+@_setting("--max-reply-tokens", _COUNT, "The most tokens in a reply.")
+@_setting("--max-calls", _COUNT, "Unary calls in flight, for each worker.")
+@_setting("--max-streams", _COUNT, "Open streams, for each worker.")
+@_setting("--max-bytes-in-flight", _BYTES, "Bytes of large requests in flight, for each worker.")
+@_setting(
+    "--max-connection-age",
+    click.IntRange(0, 86_400),
+    "Seconds until a client is asked to reconnect, which spreads load; 0 for never.",
+)
+@_setting("--drain-delay", _SECONDS, "How long to go on serving, unready, after SIGTERM.")
+@_setting("--drain-timeout", _SECONDS, "How long open calls then get to finish.")
+@_setting("--tls-cert", _FILE, "The server's certificate chain, in PEM.")
+@_setting("--tls-key", _FILE, "Its private key, in PEM.")
+@_setting("--tls-client-ca", _FILE, "Require client certificates signed by these CAs.")
+@_setting("--token-file", _FILE, "Require one of this file's bearer tokens, one a line.")
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default=lambda: "text" if sys.stderr.isatty() else "json",
+    show_default="text on a terminal, json elsewhere",
+    help="How log lines are written.",
+)
+@click.option(
+    "--prepare",
+    is_flag=True,
+    help="Fetch the models, compile the kernels and exit, as when building an image.",
+)
+def serve(prepare: bool, **options: Any) -> None:
+    """Serve models over gRPC and HTTP."""
+    limits = Limits(**{field.name: options.pop(field.name) for field in fields(Limits)})
+    settings = Settings(limits=limits, **options)
+    logs.configure(settings.log_format)
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread for each core
+
+    from tokend.serving import supervisor
+
+    if not prepare:
+        supervisor.Supervisor(settings).run()
+    elif missing := supervisor.prepare(settings).unavailable:
+        raise ModelError(f"couldn't fetch {', '.join(missing)}")

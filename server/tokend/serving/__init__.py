@@ -1,0 +1,1 @@
+"""The server: a supervisor, and workers that each answer gRPC and HTTP."""

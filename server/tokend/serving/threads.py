@@ -1,0 +1,63 @@
+"""A thread pool for grpcio that is as small as it can be.
+
+grpcio gives a call its thread before the request has arrived, so with a few threads one slow upload
+blocks the rest. With many, they spend their time passing the GIL around: 32 make a small call cost
+40% more than 2 do. This pool keeps two, adds one whenever its queue stops moving, and sheds it when
+it is no longer needed.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any
+
+_KEPT = 2
+_PATIENCE = 0.002  # seconds that the queue may stand still
+_MANY = 16  # each thread may be taking in a large request, so beyond these the pool grows slowly
+_LONG_PATIENCE = 0.05
+
+
+class Pool:
+    """`parked()` says how many of its threads only wait for a result from elsewhere."""
+
+    def __init__(self, parked: Callable[[], int]) -> None:
+        self._parked = parked
+        self._jobs: SimpleQueue[tuple[Callable[..., Any], tuple[Any, ...]]] = SimpleQueue()
+        self._threads: set[threading.Thread] = set()
+        self._idle = 0
+        self._taken = 0
+        self._backlog = threading.Event()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def submit(self, function: Callable[..., Any], *args: Any) -> "Pool":
+        self._jobs.put((function, args))
+        if not self._backlog.is_set() and self._jobs.qsize() > self._idle:
+            self._backlog.set()
+        return self
+
+    def add_done_callback(self, _: object) -> None:
+        """All that grpcio asks of a future, for a limit on calls that the gate keeps instead."""
+
+    def _watch(self) -> None:
+        while self._backlog.wait():
+            taken = self._taken
+            is_small = len(self._threads) - self._parked() < _MANY
+            time.sleep(_PATIENCE if is_small else _LONG_PATIENCE)
+            self._backlog.clear()
+            if not self._jobs.empty():
+                self._backlog.set()
+                if self._taken == taken and not self._idle:
+                    thread = threading.Thread(target=self._work, daemon=True)
+                    self._threads.add(thread)
+                    thread.start()
+
+    def _work(self) -> None:
+        while self._idle < _KEPT:
+            self._idle += 1
+            function, args = self._jobs.get()
+            self._idle -= 1
+            self._taken += 1
+            function(*args)
+            del function, args  # or an idle thread would keep its last request alive
+        self._threads.remove(threading.current_thread())

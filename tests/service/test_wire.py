@@ -1,0 +1,53 @@
+from itertools import accumulate
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tokend.service.wire import COLUMNS, encodings_reply
+from tokend_client import tokenizer_pb2 as pb
+
+EDGES = [-(2**31), -1, 2**31 - 1] + [2**bits + step for bits in (7, 14, 21, 28) for step in (-1, 0)]
+int32s = st.sampled_from(EDGES) | st.integers(0, 300_000) | st.integers(-(2**31), 2**31 - 1)
+
+
+def written(encodings, names, pieces=False):
+    def flat(name):
+        return [value for each in encodings for value in getattr(each, name)]
+
+    return encodings_reply(
+        {name: np.array(flat(name), np.int32) for name in names},
+        np.array([0, *accumulate(len(each.ids) for each in encodings)], np.int32),
+        np.array([each.input_index for each in encodings], np.int32),
+        flat("pieces") if pieces else (),
+    )
+
+
+def test_a_reply_small_enough_to_read():
+    encodings = [pb.Encoding(ids=[1, 300]), pb.Encoding(input_index=1)]
+    assert written(encodings, ["ids"]).hex(" ") == "0a 05 0a 03 01 ac 02 0a 02 20 01"
+
+
+@given(st.data(), st.sets(st.sampled_from(COLUMNS)), st.booleans())
+def test_protobuf_reads_back_what_was_written(data, names, pieces):
+    names = names | {"ids"}
+    kinds = dict.fromkeys(sorted(names), int32s) | ({"pieces": st.binary()} if pieces else {})
+    encodings = [
+        pb.Encoding(
+            input_index=data.draw(int32s),
+            **{
+                name: data.draw(st.lists(kind, min_size=size, max_size=size))
+                for name, kind in kinds.items()
+            },
+        )
+        for size in data.draw(st.lists(st.integers(0, 20), max_size=4))
+    ]
+    reply = written(encodings, names, pieces)
+    assert list(pb.EncodeResponse.FromString(reply).encodings) == encodings
+    assert list(pb.OffsetsResponse.FromString(reply).encodings) == encodings
+
+
+def test_the_longest_varints_fit_the_buffer():
+    encodings = [pb.Encoding(input_index=-1, **dict.fromkeys(COLUMNS, [-1] * n)) for n in (1, 9999)]
+    reply = written(encodings, COLUMNS)
+    assert list(pb.EncodeResponse.FromString(reply).encodings) == encodings
