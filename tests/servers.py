@@ -51,7 +51,7 @@ class Server:
         """The entries of the log with this message."""
         lines = self.log().split("\n")[:-1]
         entries = (json.loads(line) for line in lines if line.startswith("{"))
-        return [entry for entry in entries if entry["message"] == message]
+        return [entry for entry in entries if entry.get("message") == message]
 
     def wait_until_ready(self):
         wait_until(lambda: self.events("ready") or self.process.poll() is not None, timeout=600)

@@ -15,7 +15,7 @@ def _reflect(_: Call) -> Stream:
     data = yield None
     while data is not None:
         request = parse(reflection_pb2.ServerReflectionRequest, data)
-        [reply] = servicer.ServerReflectionInfo(iter([request]), None)
+        [reply] = servicer.ServerReflectionInfo(iter([request]), None)  # type: ignore[arg-type]
         data = yield reply.SerializeToString()
     yield None
 
