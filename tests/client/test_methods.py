@@ -1,0 +1,173 @@
+"""Both clients against a real server."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tiktoken
+
+from tests.servers import model_flags, serve
+from tokend_client import InvalidRequest, ModelNotFound, Padding, Truncation
+
+HELLO = "Hello, how are u tday?"
+HELLO_IDS = [9906, 11, 1268, 527, 577, 259, 1316, 30]
+
+
+@pytest.fixture(scope="module")
+def server():
+    with serve(*model_flags("cl100k_base", "distilbert")) as server:
+        yield server
+
+
+@pytest.fixture
+def client(server, connect):
+    return connect(server.address)
+
+
+def test_one_item_gives_one_result_and_many_give_a_list(client):
+    assert client.count(HELLO) == 8
+    assert client.count([HELLO, ""]) == [8, 0]
+    assert client.count(text for text in [HELLO]) == [8]
+    assert client.count([]) == []
+    assert client.encode(HELLO) == HELLO_IDS
+    assert client.encode((HELLO,)) == [HELLO_IDS]
+    assert client.decode(HELLO_IDS) == HELLO
+    assert client.decode([]) == ""
+    assert client.decode([HELLO_IDS, []]) == [HELLO, ""]
+    assert client.decode(np.array([HELLO_IDS])) == [HELLO]
+    assert client.decode_bytes([85315]) == "淄".encode()[:2]
+
+
+def test_options_reach_the_server(client):
+    assert client.count(HELLO, limit=3) == 4
+    assert client.count(HELLO, limit=0) == 1
+    assert client.encode("<|endoftext|>", parse_special_tokens=True) == [100257]
+    assert client.encode("hi", model="distilbert") == [101, 7632, 102]
+    assert client.encode("hi", model="distilbert", add_special_tokens=False) == [7632]
+    assert client.decode([9906, 100257], skip_special_tokens=True) == "Hello"
+    assert client.offsets("🦔a", unit="utf16_units").offsets[-1] == (2, 3)
+    assert client.offsets("a b", pieces=True).pieces == [b"a", b" b"]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda client: client.decode([100256]), "100256"),
+        (lambda client: client.decode([1, 2**40]), rf"ids\[1\] can't be {2**40}"),
+        (lambda client: client.count(["a", None]), r"texts\[1\] can't be of type NoneType"),
+        (lambda client: client.count("a", modle="x"), "no option 'modle'"),
+        (lambda client: client.offsets("a", unit="bytes"), "'bytes' is not one of 'code_points'"),
+        (lambda client: client.prepare("a", include=["mask"]), "can't include 'mask'"),
+        (lambda client: list(client.decode_stream([100256])), "100256"),
+    ],
+)
+def test_bad_input_is_named(client, call, message):
+    with pytest.raises(InvalidRequest, match=message):
+        call(client)
+
+
+def test_a_model_must_be_named_and_served(server, connect):
+    client = connect(server.address, model=None)
+    with pytest.raises(InvalidRequest, match="name a model"):
+        client.count("a")
+    with pytest.raises(ModelNotFound, match="cl100k_base, distilbert"):
+        client.count("a", model="llama")
+
+
+def test_a_lone_surrogate_travels_as_one_replacement_character(client):
+    text = "cut \ud83e here"
+    assert client.encode(text) == tiktoken.get_encoding("cl100k_base").encode(text)
+    assert text[client.offsets(text).starts[-1] :] == " here"
+    chats = [[{"role": "user", "content": each}] for each in (text, "cut \ufffd here")]
+    assert client.count_chat(messages=chats[0]) == client.count_chat(messages=chats[1])
+
+
+def test_a_reply_may_pass_the_4_mb_that_grpc_allows_by_default(client):
+    encoding = client.offsets("a " * 1_000_000)
+    assert (len(encoding), encoding.ends[-1]) == (1_000_001, 2_000_000)
+
+
+def test_lookup_keeps_the_order_of_mixed_keys(client):
+    tokens = client.lookup([100257, " how", b"\x84", "no such token", 11])
+    assert [token.id for token in tokens] == [100257, 1268, 226, None, 11]
+    assert (tokens[0].text, tokens[0].special) == ("<|endoftext|>", True)
+    assert client.lookup(11).piece == b","
+
+
+def test_models_and_explanations_are_plain_values(client):
+    cl100k, distilbert = client.models()
+    assert (cl100k.max_length, distilbert.max_length, distilbert.pad_id) == (None, 512, 0)
+    assert distilbert.special_tokens["[MASK]"] == 103
+    [part] = client.explain(" tday").pre_tokens
+    assert [merge.left + merge.right for merge in part.merges] == [b" t", b"ay", b"day"]
+
+
+def test_a_stream_holds_back_half_a_character_until_it_ends(client):
+    assert list(client.decode_stream([9906, 85315, 226, [11, 1268]])) == ["Hello", "淄", ", how"]
+    assert list(client.decode_stream([226], prompt=[9906, 85315])) == ["淄"]
+    assert list(client.decode_stream([85315])) == ["\ufffd"]
+    assert list(client.decode_stream([])) == []
+
+
+def test_windows_become_arrays(client):
+    batch = client.prepare(
+        ["a", "b"],
+        ["c d e", "f"],
+        model="distilbert",
+        truncation=Truncation(6, "only_second", stride=1, return_overflow=True),
+        padding=Padding(side="left"),
+        include=["attention_mask", "type_ids"],
+    )
+    assert {name: array.tolist() for name, array in batch.to_arrays().items()} == {
+        "ids": [
+            [101, 1037, 102, 1039, 1040, 102],
+            [101, 1037, 102, 1040, 1041, 102],
+            [0, 101, 1038, 102, 1042, 102],
+        ],
+        "type_ids": [[0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 1, 1], [0, 0, 0, 0, 1, 1]],
+        "attention_mask": [[1] * 6, [1] * 6, [0] + [1] * 5],
+        "input_index": [0, 0, 1],
+    }
+
+
+def test_texts_are_cut_to_a_budget(client):
+    assert client.truncate(HELLO, max_tokens=2).text == "Hello,"
+    assert client.truncate([HELLO], max_tokens=1, keep="end")[0].text == "?"
+    chunks = client.chunk(HELLO, max_tokens=4)
+    assert [HELLO[chunk.start : chunk.end] for chunk in chunks] == [c.text for c in chunks]
+    assert "".join(chunk.text for chunk in chunks) == HELLO
+
+
+def test_a_fitted_chat_is_ready_to_send(client):
+    turns = [{"role": role, "content": HELLO} for role in ("user", "assistant", "user")]
+    request = {"model": "gpt-4-0613", "messages": turns, "max_tokens": 9, "timeout": 3}
+    fitted = client.fit_chat(**request, budget=30, reserve=9)
+    assert fitted.request == request | {"messages": turns[2:]}
+    assert (fitted.dropped_indices, fitted.shortened_index) == ([0, 1], None)
+    assert client.count_chat(**fitted.request).token_count == fitted.token_count == 15
+
+
+TYPED = """
+from typing import assert_type
+from tokend_client import AsyncClient, Client, Model
+
+assert_type(Client().count("a", model="m"), int)
+assert_type(Client().count(["a"]), list[int])
+assert_type(Client().decode([1]), str)
+assert_type(Client().decode([[1]]), list[str])
+assert_type(Client().models(), list[Model])
+Client().count("a", modle="m")  # type: ignore[call-overload]
+
+async def main(client: AsyncClient) -> None:
+    assert_type(await client.encode("a"), list[int])
+    assert_type(await client.encode(["a"]), list[list[int]])
+    assert_type(await client.models(), list[Model])
+"""
+
+
+@pytest.mark.full
+def test_a_type_checker_knows_each_result(tmp_path):
+    command = [sys.executable, "-m", "mypy", "--strict", "-c", TYPED]
+    checked = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stdout
