@@ -27,6 +27,8 @@ CHANNEL_OPTIONS: dict[str, int | str] = {
     "grpc.service_config_disable_resolution": 1,  # spares a DNS query that no cluster answers
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 2_000,
+    "grpc.keepalive_time_ms": 15_000,  # notices a machine that vanished without closing
+    "grpc.keepalive_timeout_ms": 10_000,
     "grpc.enable_retries": 0,  # gRPC's own can't tell an overload from a size refusal
 }
 
