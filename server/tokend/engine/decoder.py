@@ -61,7 +61,7 @@ class Decoder:
         skip_special_tokens: bool = False,
         max_bytes: int | None = None,
     ) -> list[str]:
-        """The text of each part that `bounds` divide `ids` into. `max_bytes` is for all together."""
+        """The text of each part that `bounds` cut `ids` into. `max_bytes` is for them all."""
         parts = self._write_batch(ids, bounds, skip_special_tokens, False, max_bytes)
         texts = [part.decode("utf-8", "replace") for part in parts]
         return list(map(self._edit, texts)) if self._edits else texts

@@ -5,13 +5,13 @@ turns "##ing" into "ing" and "sing" into " sing", but leaves the first token as 
 can be made once, at load, to the whole vocabulary.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import regex
 
-from tokend.engine.description import DecoderStep, Description, SentencePieceNormalizer
+from tokend.engine.description import Description, SentencePieceNormalizer
 from tokend.errors import ModelError
 
 Edit = Callable[[str, bool, bool], str]  # of a token, given whether it is the first and the last
@@ -37,7 +37,7 @@ class Chain:
 
 
 def read_chain(description: Description) -> Chain:
-    steps = list(_flatten(description.decoders))
+    steps = description.decoders
     if not steps:
         return Chain([lambda token, first, _: token if first else " " + token], first_differs=True)
     if steps[0].kind == "SentencePiece":
@@ -54,15 +54,6 @@ def read_chain(description: Description) -> Chain:
         fused |= step.kind in ("Fuse", "ByteLevel")
         before = f" after {step.kind}"
     return chain
-
-
-def _flatten(steps: Sequence[DecoderStep]) -> Iterator[DecoderStep]:
-    for step in steps:
-        if step.kind == "Sequence":
-            inner: Any = step.options["decoders"]
-            yield from _flatten([DecoderStep(options["type"], options) for options in inner])
-        else:
-            yield step
 
 
 def _extend(chain: Chain, kind: str, options: Mapping[str, Any], fused: bool) -> None:

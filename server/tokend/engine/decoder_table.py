@@ -35,7 +35,9 @@ def build_table(
     description: Description, vocabulary: Vocabulary, chain: Chain, normalize: Callable[[str], str]
 ) -> Table:
     added = {
-        id: normalize(token.content) if token.normalized else token.content
+        id: normalize(token.content)
+        if token.normalized and not chain.sentencepiece
+        else token.content
         for id, token in vocabulary.added.items()
     }
     flags = np.where(vocabulary.known, 0, GAP)
