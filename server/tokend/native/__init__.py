@@ -14,15 +14,22 @@ With `NUMBA_BOUNDSCHECK=1`, every index, slice and raw load is checked.
 from tokend.native.compiler import compile_entries, entry, inline, kernel
 from tokend.native.intrinsics import (
     bit_mask,
+    call_back,
     copy,
+    count_ones,
     find_byte,
+    least_of_16,
     load64,
     prefetch,
+    select,
+    store64,
     trailing_zeros,
+    without_lowest,
+    wrapping_product,
 )
 from tokend.native.spans import F64, I32, I64, U8, U16, U32
 from tokend.native.structs import Struct
-from tokend.native.vectors import Bytes, Floats, Ints, Shorts, append, extend, filled, reserve, trim
+from tokend.native.vectors import Bytes, Floats, Ints, Shorts, append, extend, filled, reserve
 
 __all__ = [
     "F64",
@@ -38,17 +45,23 @@ __all__ = [
     "Struct",
     "append",
     "bit_mask",
+    "call_back",
     "compile_entries",
     "copy",
+    "count_ones",
     "entry",
     "extend",
     "filled",
     "find_byte",
     "inline",
     "kernel",
+    "least_of_16",
     "load64",
     "prefetch",
     "reserve",
+    "select",
+    "store64",
     "trailing_zeros",
-    "trim",
+    "without_lowest",
+    "wrapping_product",
 ]

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import numba
-from numba.core import caching
+from numba.core import caching, registry
 
 from tokend.native.structs import numba_type
 from tokend.paths import cache_dir
@@ -30,14 +30,21 @@ _SOURCE_ROOT = Path(__file__).parents[2]
 _entries: list["Entry[..., Any]"] = []
 
 
-def kernel(function: _F) -> _F:
+class _Inner(registry.CPUDispatcher):  # type: ignore[misc]
+    def get_call_template(self, args: Any, kwargs: Any) -> Any:
+        """Numba would compile another copy for each constant that a caller passes."""
+        return super().get_call_template(tuple(map(numba.types.unliteral, args)), kwargs)
+
+
+def kernel(function: _F, *, forceinline: bool = False) -> _F:
     """Compile a function that only other kernels call."""
-    return cast(_F, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+    options = {"nopython": True, "no_cpython_wrapper": True, "forceinline": forceinline}
+    return cast(_F, _Inner(function, targetoptions=_OPTIONS | options))
 
 
 def inline(function: _F) -> _F:
     """As `kernel`, for a function that belongs inside its callers' loops."""
-    return cast(_F, numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS))
+    return kernel(function, forceinline=True)
 
 
 class Entry(Generic[_P, _R]):

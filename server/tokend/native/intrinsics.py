@@ -56,6 +56,16 @@ def trailing_zeros(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def without_lowest(_: Any, word: Any) -> Any:
+    """The word with its lowest set bit cleared."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.and_(args[0], builder.sub(args[0], WORD(1)))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
 def prefetch(_: Any, span: Any, index: Any) -> Any:
     """`prefetch(span, i)`: start bringing `span[i]` into the CPU's cache."""
 
@@ -90,3 +100,65 @@ def find_byte(_: Any, text: Any, byte: Any) -> Any:
         return builder.select(cgutils.is_null(builder, hit), size, distance)
 
     return types.int64(text, types.int64), emit
+
+
+@intrinsic
+def store64(_: Any, span: Any, index: Any, word: Any) -> Any:
+    """`store64(span, i, word)`: the reverse of `load64`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        count = 8 // span.item_size
+        builder.store(args[2], _unaligned(context, builder, args[0], args[1], count, WORD), align=1)
+
+    return types.none(span, types.int64, types.int64), emit
+
+
+@intrinsic
+def count_ones(_: Any, word: Any) -> Any:
+    """How many bits are set."""
+    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def least_of_16(_: Any, span: Any, index: Any) -> Any:
+    """`least_of_16(span, i)`: `min(span[i : i + 16])`, for a span of int32."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(_INT32, 16)
+        items = builder.load(_unaligned(context, builder, args[0], args[1], 16, vector), align=4)
+        return builder.sext(call_c(builder, "llvm.vector.reduce.smin.v16i32", _INT32, items), WORD)
+
+    return types.int64(span, types.int64), emit
+
+
+@intrinsic
+def select(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """`select(condition, a, b)`: `a if condition else b`, where a branch would be mispredicted."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        choice = builder.select(*args)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    kind = types.unliteral(if_true)
+    return kind(types.boolean, kind, kind), emit
+
+
+@intrinsic
+def call_back(_: Any, function: Any, first: Any, second: Any) -> Any:
+    """`call_back(address, a, b)`: call a ctypes function with the addresses of two spans and
+    `len(a)`, and return its integer result."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = [builder.extract_value(*at) for at in ((args[1], 0), (args[2], 0), (args[1], 1))]
+        kind = ir.FunctionType(WORD, [value.type for value in values])
+        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+
+    return types.int64(types.int64, first, second), emit
+
+
+@intrinsic
+def wrapping_product(_: Any, a: Any, b: Any) -> Any:
+    """`a * b` in 64 bits, for hashing. Numba's own `*` and `+` are undefined when they overflow."""
+    signature = types.int64(types.int64, types.int64)
+    return signature, lambda context, builder, _, args: builder.mul(*args)

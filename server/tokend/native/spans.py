@@ -71,7 +71,8 @@ def pointer_to(context: Any, builder: Any, span: Any, index: Any, count: Any = 1
             builder.icmp_unsigned(">", count, builder.sub(size, index)),
         )
         with cgutils.if_unlikely(builder, outside):
-            context.call_conv.return_user_exc(builder, IndexError, ("outside the span",))
+            message = f"outside a span, in {context.fndesc.qualname}"
+            context.call_conv.return_user_exc(builder, IndexError, (message,))
     return builder.gep(builder.extract_value(span, 0), [index], inbounds=True)
 
 

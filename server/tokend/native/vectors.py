@@ -14,12 +14,11 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from tokend.native.compiler import inline, kernel
+from tokend.native.compiler import inline
 from tokend.native.intrinsics import copy
 from tokend.native.spans import F64, I32, U8, U16, WORD, call_c, intrinsic, make_span
 from tokend.native.structs import Struct
 
-_KEPT_ITEMS = 1 << 20
 _free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
 
 
@@ -94,11 +93,3 @@ def filled(vector: Any) -> NDArray[Any]:
     """The part of the vector that is in use."""
     items: NDArray[Any] = vector.items[: vector.size]
     return items
-
-
-@kernel
-def trim(vector: Any) -> None:
-    """Empty the vector, and give back the room that an unusually large job left it with."""
-    vector.size = 0
-    if len(vector.items) > _KEPT_ITEMS:
-        vector.items = _reallocate(vector.items, _KEPT_ITEMS)

@@ -1,0 +1,97 @@
+"""A read-only hash map between integers that answers without a branch.
+
+Keys fall into buckets of about three. A bucket's head holds the step count that sends all of its
+keys to free slots (hash and displace), so there is nothing to probe, and a 16-bit Bloom filter, so
+most absent keys never touch the slots, which are too many to stay in the CPU's cache.
+"""
+
+import numpy as np
+
+from tokend.native import I64, U32, Struct, entry, inline, select, wrapping_product
+
+ABSENT = -1
+
+_FILTER_BITS = 16
+_MULTIPLIER = 0x2545F4914F6CDD1D
+
+
+class Map(Struct):
+    heads: U32  # for each bucket: steps << _FILTER_BITS | filter
+    slots: I64  # key, value, key, value...; the first slot stays empty
+    multiplier: int
+
+
+@inline
+def _bucket(table: Map, key: int) -> tuple[int, int]:
+    """The key's bucket, and its two bits in the bucket's filter."""
+    mixed = wrapping_product(key, _MULTIPLIER)
+    bits = 1 << (mixed >> 60 & 15) | 1 << (mixed >> 56 & 15)
+    return mixed >> 34 & len(table.heads) - 1, bits
+
+
+@inline
+def _slot(table: Map, key: int, steps: int) -> int:
+    mixed = wrapping_product(key, table.multiplier)
+    return (mixed >> 38) + steps * (mixed >> 20 | 2) & len(table.slots) - 2
+
+
+@inline
+def get(table: Map, key: int) -> int:
+    """The value of a key that is not negative, or ABSENT."""
+    bucket, bits = _bucket(table, key)
+    head = table.heads[bucket]
+    slot = select(head & bits == bits, _slot(table, key, head >> _FILTER_BITS), 0)
+    value: int = select(table.slots[slot] == key, table.slots[slot + 1], ABSENT)
+    return value
+
+
+@entry
+def _fill(table: Map, keys: I64, values: I64, links: I64) -> bool:
+    """Place the fullest buckets first, while there is most room. False if one doesn't fit."""
+    slots, buckets = table.slots, len(table.heads)
+    sizes, firsts, nexts = links[:buckets], links[buckets : 2 * buckets], links[2 * buckets :]
+    largest = 0
+    for i in range(len(keys)):
+        bucket, bits = _bucket(table, keys[i])
+        table.heads[bucket] |= bits
+        nexts[i], firsts[bucket] = firsts[bucket], i
+        sizes[bucket] += 1
+        largest = max(largest, sizes[bucket])
+
+    for size in range(largest, 0, -1):
+        for bucket in range(buckets):
+            if sizes[bucket] != size:
+                continue
+            steps, placed, i = 0, 0, firsts[bucket]
+            while placed < size:
+                slot = _slot(table, keys[i], steps)
+                if slot and (slots[slot] == ABSENT or slots[slot] == keys[i]):
+                    if slots[slot] == ABSENT:  # of equal keys the last given comes first, and wins
+                        slots[slot], slots[slot + 1] = keys[i], values[i]
+                    placed, i = placed + 1, nexts[i]
+                    continue
+                i = firsts[bucket]
+                for _ in range(placed):
+                    slots[_slot(table, keys[i], steps)] = ABSENT
+                    i = nexts[i]
+                steps, placed, i = steps + 1, 0, firsts[bucket]
+                if steps >> _FILTER_BITS:
+                    return False
+            table.heads[bucket] |= steps << _FILTER_BITS
+    return True
+
+
+def build_map(keys: I64, values: I64) -> Map:
+    """Of equal keys, the last one's value is kept."""
+    buckets = 1 << (len(keys) // 3).bit_length()
+    slots = 16 << (len(keys) // 13).bit_length()
+    multipliers = np.random.default_rng(0)
+    while True:
+        table = Map(
+            heads=np.zeros(buckets, np.uint32),
+            slots=np.full(2 * slots, ABSENT),
+            multiplier=int(multipliers.integers(1 << 63)) | 1,
+        )
+        links = np.zeros(2 * buckets + len(keys), np.int64)
+        if _fill(table, keys.astype(np.int64), values.astype(np.int64), links):
+            return table

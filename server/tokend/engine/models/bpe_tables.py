@@ -1,0 +1,156 @@
+"""Builds the tables that `bpe` reads, from a list of merges or from ranks alone."""
+
+import dataclasses
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokend.engine import description as d
+from tokend.engine.maps import ABSENT, Map, build_map, get
+from tokend.engine.models import whole_chars
+from tokend.engine.models.bpe import CONTINUES, ENDS_WORD, Bpe, bpe
+from tokend.engine.models.job import SPECIAL, Job
+from tokend.engine.strings import Strings, string_at
+from tokend.engine.trie import char_widths
+from tokend.engine.utf8 import starts_with
+from tokend.errors import ModelError
+from tokend.native import I32, I64, U8, Ints, append, entry, filled, inline, wrapping_product
+
+
+def build_bpe(
+    model: d.Bpe, tokens: Strings, special: NDArray[np.bool_], byte_ids: I32, byte_level: bool
+) -> tuple[Bpe, NDArray[np.bool_]]:
+    """The tables, and for each token whether merging its own text arrives at it."""
+    affixes = CONTINUES * bool(model.continuing_prefix) | ENDS_WORD * bool(model.end_of_word_suffix)
+    if affixes and model.byte_fallback:
+        raise ModelError("BPE with byte_fallback and a prefix or suffix is not supported")
+    merges = _list_merges(model, tokens)
+    widths = char_widths(byte_level)
+    alphabet = _alphabet(model, tokens, special, widths)
+    tables = Bpe(
+        pairs=_build_pairs(merges, special),
+        alphabet=build_map(np.array(list(alphabet), np.int64), np.array(list(alphabet.values()))),
+        widths=widths,
+        affixes=affixes,
+        unknown=ABSENT if model.unknown is None else model.unknown,
+        fuse_unknown=model.fuse_unknown,
+        byte_ids=byte_ids,
+        chars=np.empty(0, np.int32),
+        hazards=np.empty(0, np.int32),
+    )
+    last_merges = np.full(len(special), _UNREACHED)
+    if affixes or np.isin(merges[:, :2], [tables.unknown, *byte_ids]).any():
+        return tables, last_merges != _UNREACHED  # a token's text doesn't tell how it comes about
+
+    # No merge crosses the ends of a token that is going to form, so it forms in any text as it does
+    # alone. Of all the merges that make it, only that one is ever used.
+    _find_last_merges(tables, tokens, Job(explain=True, allow_special=True), last_merges)
+    merges = merges[last_merges[merges[:, 2]] == merges[:, 0] << 32 | merges[:, 1]]
+    single_bytes = np.array([alphabet.get(byte, ABSENT) for byte in range(256)], np.int32)
+    if byte_level:
+        hazards = whole_chars.byte_hazards(single_bytes != ABSENT)
+        chars = whole_chars.byte_level_rows(tokens, single_bytes, merges, hazards)
+    else:
+        hazards = whole_chars.byte_hazards(np.ones(256, np.bool_))
+        spelled = {
+            label.to_bytes(4, "little")[: widths[label & 0xFF]]: i for label, i in alphabet.items()
+        }
+        chars = whole_chars.char_level_rows(spelled, spells_all=ABSENT not in byte_ids)
+    tables = dataclasses.replace(
+        tables, pairs=_build_pairs(merges, special), chars=chars, hazards=hazards
+    )
+    return tables, last_merges != _UNREACHED
+
+
+_UNREACHED, _ATOM = -1, -2
+
+
+def _build_pairs(merges: I64, special: NDArray[np.bool_]) -> Map:
+    left, right, merged, rank = merges.T
+    return build_map(left << 32 | right, rank << 32 | merged | SPECIAL * special[merged])
+
+
+def _list_merges(model: d.Bpe, tokens: Strings) -> I64:
+    """Rows of left, right, merged and rank."""
+    if model.ranks is not None:
+        hashes = _hash_tokens(tokens, np.zeros(len(model.ranks), np.int64))
+        rows = _split_tokens(tokens, build_map(hashes, np.arange(len(hashes))), Ints()).reshape(
+            -1, 3
+        )
+        merges = np.column_stack([rows, model.ranks[rows[:, 2]]]).astype(np.int64)
+        return merges[merges[:, 3] >= 0]
+    assert model.merges is not None
+    merges = np.column_stack([model.merges.reshape(-1, 3), np.arange(len(model.merges))]).astype(
+        np.int64
+    )
+    return merges[(np.diff(tokens.bounds)[merges[:, :3]] > 0).all(axis=1)]
+
+
+def _alphabet(
+    model: d.Bpe, tokens: Strings, special: NDArray[np.bool_], widths: U8
+) -> dict[int, int]:
+    """The tokens that are one character, by the keys of `Bpe.alphabet`."""
+    prefix, suffix = model.continuing_prefix.encode(), model.end_of_word_suffix.encode()
+    forms = {0: (b"", b"")}
+    forms |= {CONTINUES: (prefix, b"")} if prefix else {}
+    forms |= {key | ENDS_WORD: (head, suffix) for key, (head, _) in forms.items()} if suffix else {}
+    text, alphabet = tokens.text.tobytes(), {}
+    starts, sizes = tokens.bounds[:-1], np.diff(tokens.bounds)
+    for key, (head, tail) in forms.items():
+        first_bytes = tokens.text[np.minimum(starts + len(head), len(text) - 1)]
+        fits = (sizes == len(head) + widths[first_bytes].astype(int) + len(tail)) & ~special
+        for token in np.flatnonzero(fits).tolist():
+            spelling = text[starts[token] : starts[token] + sizes[token]]
+            if spelling.startswith(head) and spelling.endswith(tail):
+                alphabet[
+                    key | int.from_bytes(spelling[len(head) : len(spelling) - len(tail)], "little")
+                ] = token
+    return alphabet
+
+
+@inline
+def _hash(text: U8) -> int:
+    state = len(text)
+    for at in range(len(text)):
+        state = wrapping_product(state ^ state >> 29 ^ text[at] << 20, 0x2545F4914F6CDD1D)
+    return (state ^ state >> 32) & (1 << 63) - 1
+
+
+@entry
+def _hash_tokens(tokens: Strings, hashes: I64) -> I64:
+    for token in range(len(hashes)):
+        hashes[token] = _hash(string_at(tokens, token))
+    return hashes
+
+
+@inline
+def _find(tokens: Strings, by_hash: Map, text: U8) -> int:
+    token = get(by_hash, _hash(text))
+    return token if token != ABSENT and starts_with(string_at(tokens, token), text) else ABSENT
+
+
+@entry
+def _split_tokens(tokens: Strings, by_hash: Map, rows: Ints) -> I32:
+    """Every way to cut a token into two tokens, as left, right, whole, left, right, whole..."""
+    for whole in range(len(tokens.bounds) - 1):
+        text = string_at(tokens, whole)
+        for cut in range(1, len(text)):
+            left = _find(tokens, by_hash, text[:cut])
+            right = ABSENT if left == ABSENT else _find(tokens, by_hash, text[cut:])
+            if right != ABSENT:
+                for token in (left, right, whole):
+                    append(rows, token)
+    return filled(rows)
+
+
+@entry
+def _find_last_merges(model: Bpe, tokens: Strings, job: Job, last_merges: I64) -> None:
+    for token in range(len(last_merges)):
+        text = string_at(tokens, token)
+        job.tokens.size = job.merges.size = 0
+        bpe(model, text, job, False)
+        found, steps = filled(job.tokens), filled(job.merges)
+        if len(found) == 3 and found[0] == token:
+            last_merges[token] = (
+                steps[len(steps) - 4] << 32 | steps[len(steps) - 3] if len(steps) else _ATOM
+            )

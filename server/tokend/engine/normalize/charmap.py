@@ -1,0 +1,45 @@
+"""Normalizers that replace each character on its own: lowercase, accents, BERT's cleaning."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tokend.engine.normalize.draft import Draft, edit
+from tokend.engine.strings import Strings, pack, string_at
+from tokend.engine.unicode import CODE_POINTS
+from tokend.engine.utf8 import read_char, skip_ascii
+from tokend.native import I32, Struct, kernel
+
+
+class CharMap(Struct):
+    places: I32  # by code point: its place in `replacements`, or 0 if it stays
+    replacements: Strings
+    keeps_ascii: bool
+
+
+def build_char_map(mapping: Mapping[str, str]) -> CharMap:
+    codes = np.fromiter(map(ord, mapping), np.int32, len(mapping))
+    places = np.zeros(CODE_POINTS, np.int32)
+    places[codes] = np.arange(1, len(codes) + 1)
+    replacements = pack([b"", *map(str.encode, mapping.values())])
+    return CharMap(places=places, replacements=replacements, keeps_ascii=not places[:128].any())
+
+
+def compose(first: Mapping[str, str], second: Mapping[str, str]) -> dict[str, str]:
+    """One mapping that does what `first` and then `second` do."""
+    table = str.maketrans(dict(second))
+    return {**second, **{char: new.translate(table) for char, new in first.items()}}
+
+
+@kernel
+def map_chars(table: CharMap, draft: Draft) -> None:
+    text, places, keeps_ascii = draft.text, table.places, table.keeps_ascii
+    at = 0
+    while at < len(text):
+        if keeps_ascii and text[at] < 0x80:
+            at = skip_ascii(text, at)
+            continue
+        char, end = read_char(text, at)
+        if places[char]:
+            edit(draft, at, end, string_at(table.replacements, places[char]), at)
+        at = end

@@ -1,0 +1,67 @@
+"""A text being rewritten, with the place in the caller's text that each of its bytes came from.
+
+A step reads `draft.text` from left to right and calls `edit` for what it changes. Nothing is copied
+unless it does.
+"""
+
+from dataclasses import field
+
+import numpy as np
+
+from tokend.errors import LimitExceeded
+from tokend.native import I32, U8, Bytes, Ints, Struct, extend, filled, inline, kernel, reserve
+
+MAX_TEXT_BYTES = 1 << 30  # positions are int32
+
+
+class Version(Struct):
+    text: Bytes = field(default_factory=Bytes)
+    origins: Ints = field(default_factory=Ints)
+
+
+class Draft(Struct):
+    text: U8 = field(default_factory=lambda: np.empty(0, np.uint8))
+    origins: I32 = field(default_factory=lambda: np.empty(0, np.int32))  # empty unless tracked
+    done: int = 0  # how much of `text` the next version accounts for
+    next: Version = field(default_factory=Version)
+    spare: Version = field(default_factory=Version)  # may hold `text`
+
+
+@kernel
+def edit(draft: Draft, start: int, end: int, new: U8, source: int) -> None:
+    """Put `new` in place of `text[start:end]`, as coming from the character at `source`."""
+    version = draft.next
+    if version.text.size + len(new) > MAX_TEXT_BYTES:
+        raise LimitExceeded("the text grows past 1 GiB when normalized")
+    if start > draft.done:
+        extend(version.text, draft.text[draft.done : start])
+    size = version.text.size
+    text = reserve(version.text, size + len(new))
+    for i in range(len(new)):
+        text[size + i] = new[i]
+    version.text.size = size + len(new)
+    if len(draft.origins):
+        extend(version.origins, draft.origins[draft.done : start])
+        origins = reserve(version.origins, size + len(new))
+        for i in range(len(new)):
+            origins[size + i] = draft.origins[source]
+        version.origins.size = size + len(new)
+    draft.done = end
+
+
+@inline
+def commit(draft: Draft) -> None:
+    """Make the edits since the last commit the draft's text."""
+    version = draft.next
+    if draft.done or version.text.size:
+        edit(draft, len(draft.text), len(draft.text), draft.text[:0], 0)
+        draft.text, draft.origins, draft.done = filled(version.text), filled(version.origins), 0
+        draft.next, draft.spare = draft.spare, version
+        draft.next.text.size = draft.next.origins.size = 0
+
+
+@inline
+def crop(draft: Draft, start: int, end: int) -> None:
+    draft.text = draft.text[start:end]
+    if len(draft.origins):
+        draft.origins = draft.origins[start:end]

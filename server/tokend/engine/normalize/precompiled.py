@@ -1,0 +1,202 @@
+"""SentencePiece's precompiled character maps: a double-array trie of rules, then their results.
+
+The two libraries read one map differently. sentencepiece applies the longest rule at each position.
+`tokenizers` takes a grapheme at a time: one of under six bytes is replaced whole by the result of
+its *shortest* rule, and any other is mapped character by character.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokend.engine.description import Split
+from tokend.engine.normalize.draft import Draft, edit
+from tokend.engine.split.splitter import Pieces, Scan, Splitter, build_splitter, split_all
+from tokend.engine.strings import as_array
+from tokend.engine.trie import Trie, build_trie, longest_prefix
+from tokend.engine.unicode import chars, members
+from tokend.engine.utf8 import char_start, is_continuation, read_char, width_of
+from tokend.errors import ModelError
+from tokend.native import I32, I64, U8, U32, Struct, filled, find_byte, inline, kernel
+
+_SHORT_GRAPHEME = 5
+_EXTEND = r"\p{GCB=Extend}\x{200d}"
+_LINKS = r"[\p{InCB=Extend}\p{InCB=Linker}]*"
+_GRAPHEME = (  # UAX #29, table 1c
+    r"\r\n|[\r\n\p{GCB=Control}]|\p{GCB=Prepend}*(?:"
+    r"\p{GCB=L}*(?:\p{GCB=V}+|\p{GCB=LV}\p{GCB=V}*|\p{GCB=LVT})\p{GCB=T}*|\p{GCB=L}+|\p{GCB=T}+"
+    r"|[\x{1f1e6}-\x{1f1ff}]{2}"
+    rf"|\p{{ExtPict}}(?:\p{{GCB=Extend}}*\x{{200d}}\p{{ExtPict}})*"
+    rf"|\p{{InCB=Consonant}}(?:{_LINKS}\p{{InCB=Linker}}{_LINKS}\p{{InCB=Consonant}})+"
+    rf"|[^\r\n\p{{GCB=Control}}])[{_EXTEND}\p{{GCB=SpacingMark}}]*"
+)
+
+
+class Rules(Struct):
+    units: U32  # the trie, as the darts-clone library lays it out
+    results: U8  # each ends with a zero byte
+    openings: U8  # by a text's first two bytes: whether a rule may match it
+    protected: Trie  # sentencepiece: strings that no rule touches
+    graphemes: Splitter  # tokenizers
+    clusters: U8  # by code point: whether it may share a grapheme with a neighbour
+
+
+def build_rules(charsmap: bytes, protected: tuple[str, ...] | None) -> Rules:
+    """For `map_longest` given the `protected` strings, and otherwise for `map_graphemes`."""
+    size = int.from_bytes(charsmap[:4], "little")
+    results = charsmap[4 + size :]
+    if (
+        size % 4
+        or not size
+        or not results.endswith(b"\0")
+        or results.decode(errors="ignore").encode() != results
+    ):
+        raise ModelError("the precompiled character map is corrupt")
+    units = np.frombuffer(charsmap[4 : 4 + size], "<u4")
+
+    def children(nodes: I64) -> tuple[I64, NDArray[np.bool_]]:
+        places = (nodes ^ _offset(units[nodes].astype(np.int64)))[..., None] ^ np.arange(256)
+        places = np.minimum(places, len(units) - 1)
+        return places, units[places] & _LABEL == np.arange(256)
+
+    firsts, has_first = children(np.array(0))
+    openings = has_first[:, None] & (children(firsts)[1] | (units[firsts] & _LEAF != 0)[:, None])
+    for symbol in map(str.encode, protected or ()):
+        openings[symbol[0], symbol[1] if symbol[1:] else slice(None)] = True
+    clusters = (
+        chars("GCB=Extend")
+        | chars("GCB=SpacingMark")
+        | chars("GCB=Prepend")
+        | 1 << 0x200D
+        | 1 << 13
+    )
+    return Rules(
+        units=units,
+        results=as_array(results),
+        openings=openings.ravel().view(np.uint8),
+        protected=build_trie({symbol.encode(): 0 for symbol in protected or ()}),
+        graphemes=build_splitter([Split(_GRAPHEME)] if protected is None else []),
+        clusters=members(clusters).view(np.uint8),
+    )
+
+
+_LABEL = 0x800000FF
+_LEAF = 0x100
+
+
+def _offset(unit: Any) -> Any:
+    return unit >> 10 << (unit >> 6 & 8)
+
+
+_unit_offset = inline(_offset)
+
+
+@kernel
+def _find(rules: Rules, text: U8, shortest: bool) -> tuple[int, U8]:
+    """The length and result of a rule that `text` starts with. The length is 0 if there is none."""
+    units, length, result = rules.units, 0, 0
+    node = _unit_offset(units[0])
+    for at in range(len(text)):
+        node ^= text[at]
+        if text[at] == 0 or node >= len(units) or units[node] & _LABEL != text[at]:
+            break
+        is_leaf, node = units[node] & _LEAF, node ^ _unit_offset(units[node])
+        if is_leaf and node < len(units) and units[node] & 0x7FFFFFFF < len(rules.results):
+            length, result = at + 1, units[node] & 0x7FFFFFFF
+            if shortest:
+                break
+    rest = rules.results[result:]
+    if is_continuation(rest[0]) or (length < len(text) and is_continuation(text[length])):
+        length = 0  # only a corrupt map would cut a character
+    return length, rest[: find_byte(rest, 0) if length else 0]
+
+
+@inline
+def _may_match(rules: Rules, text: U8, at: int) -> bool:
+    return rules.openings[text[at] << 8 | (text[at + 1] if at + 1 < len(text) else 0)] != 0
+
+
+@kernel
+def map_longest(rules: Rules, draft: Draft) -> None:
+    text, at = draft.text, 0
+    while at < len(text):
+        length = (
+            longest_prefix(rules.protected, text[at:])[1] if _may_match(rules, text, at) else -1
+        )
+        if length == 0:
+            length, result = _find(rules, text[at:], False)
+            if length:
+                edit(draft, at, at + length, result, at)
+        at += max(length, 1)
+
+
+@kernel
+def map_graphemes(rules: Rules, draft: Draft, scan: Scan, graphemes: Pieces) -> None:
+    """Finding graphemes costs more than all the rest, so it waits until one could matter."""
+    text, clusters = draft.text, rules.clusters
+    if len(draft.origins):
+        _delay_origins(rules, text, draft.origins)
+    at = place = graphemes.starts.size = 0
+    added_at = -1  # the end of the last rule that made more characters than it took
+    while at < len(text):
+        if text[at] < 0x80 and not _may_match(rules, text, at):
+            at += 1
+            continue
+        char, end = read_char(text, at)
+        room = at + _SHORT_GRAPHEME - end
+        if (
+            end < len(text)
+            and width_of(text[end]) <= room
+            and clusters[char] | clusters[read_char(text, end)[0]]
+        ):
+            if graphemes.starts.size == 0:
+                split_all(rules.graphemes, scan, text, graphemes)
+            starts, ends = filled(graphemes.starts), filled(graphemes.ends)
+            while ends[place] <= at:
+                place += 1
+            is_short = starts[place] == at and ends[place] <= at + _SHORT_GRAPHEME
+            if is_short and _find(rules, text[at : ends[place]], True)[0]:
+                end = ends[place]
+        if _may_match(rules, text, at):
+            length, result = _find(rules, text[at:end], True)
+            if length:
+                added_at = end if _replace(draft, at, end, result, added_at == at) else -1
+        at = end
+
+
+@kernel
+def _replace(draft: Draft, start: int, end: int, result: U8, follows_added: bool) -> bool:
+    """Pair old characters with new ones, as `tokenizers` does. True if new ones are left over."""
+    text, origins = draft.text, filled(draft.next.origins)
+    if len(result) == 0:
+        if len(origins) and follows_added:  # it charges a deletion to the character before
+            for at in range(char_start(filled(draft.next.text), len(origins) - 1), len(origins)):
+                origins[at] = draft.origins[start]
+        edit(draft, start, end, result, start)
+        return False
+    at, source, unused, added = 0, start, start, False
+    while at < len(result):
+        added = unused == end
+        if not added:
+            source, unused = unused, unused + width_of(text[unused])
+        edit(draft, end if at else start, end, result[at : at + width_of(result[at])], source)
+        at += width_of(result[at])
+    return added
+
+
+@inline
+def _delay_origins(rules: Rules, text: U8, origins: I32) -> None:
+    """With no character before them to charge, `tokenizers` overlooks deletions at the start of a
+    text, and gives each later character the origin of one that many characters earlier."""
+    at, source, end = 0, len(text), len(text)
+    while at < len(text):
+        length, result = _find(rules, text[at : at + width_of(text[at])], True)
+        if length == 0 or len(result):
+            break
+        at, source = at + length, char_start(text, source - 1)
+    while 0 < source < end:
+        start, source = char_start(text, end - 1), char_start(text, source - 1)
+        for at in range(start, end):
+            origins[at] = origins[source]
+        end = start

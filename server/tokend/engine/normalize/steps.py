@@ -1,0 +1,155 @@
+"""Turns a description's normalizers into a few kinds of step, and runs them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import field
+
+from tokend.engine import description as d
+from tokend.engine import unicode
+from tokend.engine.normalize.charmap import CharMap, build_char_map, compose, map_chars
+from tokend.engine.normalize.draft import Draft, commit, crop, edit
+from tokend.engine.normalize.forms import Form, apply_form, build_form
+from tokend.engine.normalize.precompiled import Rules, build_rules, map_graphemes, map_longest
+from tokend.engine.split import syntax
+from tokend.engine.split.splitter import Pieces, Scan, Splitter, build_splitter, split_all
+from tokend.engine.strings import as_array
+from tokend.engine.utf8 import skip_back, skip_forward
+from tokend.errors import ModelError
+from tokend.native import U8, Bytes, Ints, Struct, filled, inline, kernel
+
+_MAP, _FORM, _GRAPHEME_RULES, _LONGEST_RULES, _REPLACE, _PREPEND, _STRIP_LEFT, _STRIP_RIGHT = range(
+    8
+)
+
+
+class Step(Struct):
+    kind: int
+    char_map: CharMap | None = None
+    form: Form | None = None
+    rules: Rules | None = None
+    matcher: Splitter | None = None
+    data: U8 = field(default_factory=lambda: as_array(""))  # text to insert, or a set of characters
+
+
+class Scratch(Struct):
+    draft: Draft = field(default_factory=Draft)
+    scan: Scan = field(default_factory=Scan)
+    pieces: Pieces = field(default_factory=Pieces)
+    chars: Ints = field(default_factory=Ints)
+    spelled: Bytes = field(default_factory=Bytes)
+
+
+Plan = Step | Mapping[str, str]  # a mapping of characters waits to be composed with its neighbours
+
+
+def plan(normalizers: Iterable[d.Normalizer]) -> Iterator[Plan]:
+    for normalizer in normalizers:
+        match normalizer:
+            case d.UnicodeForm(name):
+                yield Step(kind=_FORM, form=build_form(name))
+            case d.Lowercase() | d.Nmt():
+                yield unicode.mapping(type(normalizer).__name__)
+            case d.StripAccents():
+                yield _replacing("Accent", "")
+            case d.BertNormalizer():
+                yield from _bert(normalizer)
+            case d.Strip(left, right):
+                yield from _strip(unicode.chars("Space") * left, unicode.chars("Space") * right)
+            case d.Replace(pattern, content):
+                yield _replace(pattern, content)
+            case d.Prepend(text):
+                yield Step(kind=_PREPEND, data=as_array(text))
+            case d.Precompiled(charsmap) if charsmap:
+                yield Step(kind=_GRAPHEME_RULES, rules=build_rules(charsmap, protected=None))
+            case d.SentencePieceNormalizer():
+                yield from _sentencepiece(normalizer)
+
+
+def build_steps(plans: Iterable[Plan]) -> list[Step]:
+    merged: list[Plan] = []
+    for each in plans:
+        if merged and isinstance(each, Mapping) and isinstance(merged[-1], Mapping):
+            merged[-1] = compose(merged[-1], each)
+        else:
+            merged.append(each)
+    return [
+        Step(kind=_MAP, char_map=build_char_map(each)) if isinstance(each, Mapping) else each
+        for each in merged
+    ]
+
+
+def _replacing(table: str, replacement: str) -> dict[str, str]:
+    return dict.fromkeys(unicode.listed(unicode.chars(table)), replacement)
+
+
+def _bert(bert: d.BertNormalizer) -> Iterator[Plan]:
+    if bert.clean_text:
+        spaces = {char: " " for char in unicode.listed(unicode.chars("Space")) if char != " "}
+        yield spaces | _replacing("BertControl", "")
+    if bert.handle_chinese_chars:
+        yield {char: f" {char} " for char in unicode.listed(unicode.chars("BertChinese"))}
+    if bert.strip_accents:
+        yield from plan([d.UnicodeForm("NFD")])
+        yield _replacing("BertAccent", "")
+    if bert.lowercase:
+        yield from plan([d.Lowercase()])
+
+
+def _sentencepiece(options: d.SentencePieceNormalizer) -> Iterator[Plan]:
+    if options.add_dummy_prefix and not options.remove_extra_whitespaces:
+        yield from plan([d.Prepend(" ")])
+    if options.charsmap:
+        yield Step(kind=_LONGEST_RULES, rules=build_rules(options.charsmap, options.protected))
+    if options.remove_extra_whitespaces:
+        yield from _strip(1 << ord(" "), 1 << ord(" ") | 1 << ord("▁"))
+        yield from plan([d.Replace(" {2,}", " "), *[d.Prepend(" ")] * options.add_dummy_prefix])
+    yield {" ": "▁"}
+
+
+def _strip(left: int, right: int) -> Sequence[Step]:
+    sides = ((_STRIP_LEFT, left), (_STRIP_RIGHT, right))
+    return [
+        Step(kind=kind, data=unicode.members(chars).view("u1")) for kind, chars in sides if chars
+    ]
+
+
+def _replace(pattern: str, content: str) -> Plan:
+    match tree := syntax.parse(pattern)[0]:
+        case syntax.Choice([syntax.Sequence([syntax.Chars(members)])]) if members.bit_count() < 100:
+            return dict.fromkeys(unicode.listed(members), content)
+    if syntax.may_be_empty(tree) and content:
+        raise ModelError(f"Replace with {pattern!r}, which can match no text, is not supported")
+    matcher = build_splitter([d.Split(pattern, "Removed", invert=True)])
+    return Step(kind=_REPLACE, matcher=matcher, data=as_array(content))
+
+
+@inline
+def _run_step(step: Step, scratch: Scratch) -> None:
+    draft, text = scratch.draft, scratch.draft.text
+    if step.kind == _MAP:
+        map_chars(step.char_map, draft)
+    elif step.kind == _FORM:
+        apply_form(step.form, draft, scratch.chars, scratch.spelled)
+    elif step.kind == _GRAPHEME_RULES:
+        map_graphemes(step.rules, draft, scratch.scan, scratch.pieces)
+    elif step.kind == _LONGEST_RULES:
+        map_longest(step.rules, draft)
+    elif step.kind == _REPLACE:
+        split_all(step.matcher, scratch.scan, text, scratch.pieces)
+        starts, ends = filled(scratch.pieces.starts), filled(scratch.pieces.ends)
+        for i in range(len(starts)):
+            edit(draft, starts[i], ends[i], step.data, ends[i] - 1)
+    elif step.kind == _PREPEND:
+        edit(draft, 0, 0, step.data, 0)
+    elif step.kind == _STRIP_LEFT:
+        crop(draft, skip_forward(text, 0, step.data), len(text))
+    else:
+        crop(draft, 0, skip_back(text, len(text), step.data))
+
+
+@kernel
+def normalize(steps: list[Step], scratch: Scratch) -> None:
+    """Run the steps on `scratch.draft`."""
+    for place in range(len(steps)):
+        if len(scratch.draft.text):
+            _run_step(steps[place], scratch)
+            commit(scratch.draft)

@@ -1,0 +1,1 @@
+"""Splitting text by patterns: `syntax` parses, `automaton` compiles, `splitter` runs."""

@@ -1,0 +1,70 @@
+"""Runs a `Split` that is beyond the automaton through the `regex` package.
+
+The kernel calls back into Python, so the rest of the pipeline is the same for every pattern.
+"""
+
+import ctypes
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+import regex
+
+from tokend.engine.description import Split
+from tokend.engine.split.automaton import DROPPED, EDGE, marks
+from tokend.errors import ModelError
+from tokend.native import U16
+
+_SECONDS_A_BYTE = 2e-5  # with a floor of one second: a pattern that backtracks more is stopped
+
+
+class Fallback:
+    def __init__(self, split: Split, pattern: str, space: str) -> None:
+        try:
+            self._pattern = regex.compile(pattern)
+        except regex.error as error:
+            raise ModelError(f"the pattern {split.pattern!r} is not valid: {error.msg}") from None
+        self._split, self._space = split, space
+        signature = ctypes.CFUNCTYPE(
+            ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64
+        )
+        self._callback = signature(self._call)
+        self.address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+
+    def _call(self, text: int, marked: int, size: int) -> bool:
+        try:
+            array = np.ctypeslib.as_array((ctypes.c_uint16 * size).from_address(marked))
+            self._mark(ctypes.string_at(text, size), array)
+        except (TimeoutError, MemoryError):
+            return False
+        return True
+
+    def _mark(self, text: bytes, marked: U16) -> None:
+        """Split each piece that `marked` shows, and mark the new pieces there too."""
+        for at, end in itertools.pairwise([*np.flatnonzero(marked & EDGE).tolist(), len(text)]):
+            if marked[at] & DROPPED:
+                continue
+            piece, previous, pending = text[at:end].decode(), None, 0
+            for start, stop, matched in self._stretches(piece.replace(" ", self._space)):
+                new = marks(self._split, previous, matched)
+                previous, pending, size = (
+                    matched,
+                    pending | new & EDGE,
+                    len(piece[start:stop].encode()),
+                )
+                if size:
+                    marked[at : at + size] = new & DROPPED
+                    marked[at] |= pending
+                    at, pending = at + size, 0
+
+    def _stretches(self, piece: str) -> Iterator[tuple[int, int, bool]]:
+        """The matches and the gaps between them."""
+        at = -1
+        for found in self._pattern.finditer(piece, timeout=1 + _SECONDS_A_BYTE * len(piece)):
+            if found.start() > max(at, 0):
+                yield max(at, 0), found.start(), False
+            if found.end() > at:  # Oniguruma skips an empty match that touches the last match
+                yield found.start(), found.end(), True
+            at = found.end()
+        if max(at, 0) < len(piece):
+            yield max(at, 0), len(piece), False

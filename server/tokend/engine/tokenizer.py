@@ -1,0 +1,180 @@
+"""The engine's public face."""
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from tokend.engine import pipeline
+from tokend.engine.batch import join
+from tokend.engine.decoder import Decoder
+from tokend.engine.description import Description
+from tokend.engine.explain import Explainer, Explanation
+from tokend.engine.framing import Encodings, Framer, Padding, Truncation
+from tokend.engine.front import bare_front, build_front, normalize_each
+from tokend.engine.models.model import build_model, respell
+from tokend.engine.pipeline import IDS, NO_LIMIT, PARSE_SPECIAL, SPANS, TEMPLATE, UNIT_SHIFT, WORDS
+from tokend.engine.tokens import Tokens, Unit
+from tokend.engine.vocabulary import Vocabulary
+from tokend.engine.workspaces import Workspaces
+from tokend.errors import InvalidInput
+from tokend.native import I32
+
+_NONE = np.empty(0, np.int32)
+
+
+class Tokenizer:
+    """Turns text into tokens as a `Description` says. It is immutable, and safe to share.
+
+    Without `parse_special_tokens`, no text yields a special token (the unknown token aside).
+    `cache_pieces` sizes the piece cache, which by default has room for the vocabulary twice over.
+    """
+
+    def __init__(self, description: Description, *, cache_pieces: int | None = None) -> None:
+        self.description = description
+        self.algorithm = type(description.model).__name__.lower()
+        self.vocabulary = Vocabulary(description)
+        self._framer = Framer(description, self.vocabulary)
+        self.template_size = self._framer.template_size
+
+        front, self._space = build_front(
+            description.normalizers,
+            description.pre_tokenizers,
+            description.added_tokens,
+            may_respell=lambda char: (
+                not description.byte_level and char.encode() in description.tokens
+            ),
+        )
+        model = build_model(description, respell(description.tokens, self._space.encode()))
+        self._pipeline = pipeline.Pipeline(
+            front=front, model=model, prefix=self._framer.prefix, suffix=self._framer.suffix
+        )
+        self._bare = dataclasses.replace(self._pipeline, front=bare_front())
+        self.decoder = Decoder(
+            description,
+            self.vocabulary,
+            lambda text: (
+                normalize_each(front.steps, [text])[0]
+                .decode()
+                .replace(" ", self._space if front.prefixer is None else " ")
+            ),
+        )
+        pieces = max(len(description.tokens), 1 << 17) if cache_pieces is None else cache_pieces
+        self._workspaces = Workspaces(pieces, self._seed)
+        self._kernel = pipeline.run.compiled
+
+    def count(
+        self, text: str, *, add_special_tokens: bool = True, parse_special_tokens: bool = False
+    ) -> int:
+        wanted = TEMPLATE * add_special_tokens | PARSE_SPECIAL * parse_special_tokens
+        return self._run((text,), wanted, NO_LIMIT).item()
+
+    def count_batch(
+        self,
+        texts: Sequence[str],
+        *,
+        add_special_tokens: bool = True,
+        parse_special_tokens: bool = False,
+        limit: int | None = None,
+    ) -> I32:
+        """Each text's count. A text of more than `limit` tokens is left early, as `limit + 1`."""
+        wanted = TEMPLATE * add_special_tokens | PARSE_SPECIAL * parse_special_tokens
+        if limit is not None and limit < 0:
+            raise InvalidInput(f"limit is {limit}, and must not be negative")
+        return self._run(texts, wanted, NO_LIMIT if limit is None else limit) if texts else _NONE
+
+    def encode(
+        self, text: str, *, add_special_tokens: bool = True, parse_special_tokens: bool = False
+    ) -> I32:
+        wanted = TEMPLATE * add_special_tokens | PARSE_SPECIAL * parse_special_tokens
+        return self._run((text,), IDS | wanted, NO_LIMIT)
+
+    def tokenize(
+        self,
+        texts: Sequence[str],
+        *,
+        parse_special_tokens: bool = False,
+        unit: Unit | None = None,
+        words: bool = False,
+    ) -> Tokens:
+        """The texts' own tokens, with their spans if a `unit` is given."""
+        if not texts:
+            return Tokens(_NONE, np.zeros(1, np.int32), _NONE, _NONE, _NONE)
+        wanted = IDS | PARSE_SPECIAL * parse_special_tokens | WORDS * words
+        wanted |= 0 if unit is None else SPANS | unit << UNIT_SHIFT
+        batch = join(texts)
+        with self._workspaces.lend(len(batch)) as space:
+            ids = self._kernel(self._pipeline, space, batch, wanted, NO_LIMIT)
+            return Tokens(ids, *pipeline.details.compiled(space, wanted))
+
+    def encode_batch(
+        self,
+        texts: Sequence[str],
+        *,
+        pairs: Sequence[str] | None = None,
+        add_special_tokens: bool = True,
+        parse_special_tokens: bool = False,
+        unit: Unit | None = None,
+        words: bool = False,
+        truncation: Truncation | None = None,
+        padding: Padding | None = None,
+        max_tokens: int | None = None,
+    ) -> Encodings:
+        """Model input: each text, with its pair, in the template. A reply of more than
+        `max_tokens` in all is refused."""
+        first = self.tokenize(
+            texts, parse_special_tokens=parse_special_tokens, unit=unit, words=words
+        )
+        second = None
+        if pairs is not None:
+            second = self.tokenize(
+                pairs, parse_special_tokens=parse_special_tokens, unit=unit, words=words
+            )
+        return self._framer.frame(
+            first,
+            second,
+            texts,
+            pairs,
+            add_special_tokens=add_special_tokens,
+            unit=unit,
+            words=words,
+            truncation=truncation,
+            padding=padding,
+            max_tokens=max_tokens,
+        )
+
+    def encode_rendered(self, text: str, plain: Sequence[tuple[int, int]]) -> I32:
+        """The ids of a rendered chat template. Special tokens are parsed, but no added token is
+        matched where it overlaps one of the `plain` spans, which are code points, in order."""
+        edges = [0, *(edge for span in plain for edge in span)]
+        batch = join([text])
+        sizes = [len(text[start:end].encode()) for start, end in itertools.pairwise(edges)]
+        shields = np.cumsum(sizes, dtype=np.int32)
+        with self._workspaces.lend(len(batch)) as space:
+            shielded = dataclasses.replace(space, shields=shields)
+            return self._kernel(self._pipeline, shielded, batch, IDS | PARSE_SPECIAL, NO_LIMIT)
+
+    def explain(self, text: str, *, parse_special_tokens: bool = False) -> Explanation:
+        """The text's pieces, and the steps by which each becomes its tokens."""
+        parts = self.description, self.vocabulary, self._pipeline.front, self._bare, self._space
+        return Explainer(*parts).explain(text, parse_special_tokens)
+
+    def cache_statistics(self) -> tuple[int, int]:
+        """How many pieces this process has looked up, and how many of them no cache held."""
+        return self._workspaces.statistics()
+
+    def _run(self, texts: Sequence[str], wanted: int, limit: int) -> I32:
+        batch = join(texts)
+        with self._workspaces.lend(len(batch)) as space:
+            return self._kernel(self._pipeline, space, batch, wanted, limit)
+
+    def _seed(self, space: pipeline.Workspace, pieces: int) -> None:
+        """Look up the first tokens' own texts, the commonest last so that nothing displaces them."""
+        texts = []
+        for token in respell(self.description.tokens[:pieces], self._space.encode())[::-1]:
+            with contextlib.suppress(UnicodeDecodeError):
+                texts.append(token.decode())
+        with contextlib.suppress(InvalidInput):  # a model may be unable to encode its own tokens
+            self._kernel(self._bare, space, join(texts), 0, NO_LIMIT)

@@ -1,0 +1,84 @@
+"""Reading UTF-8 in kernels. The text is valid, as it comes from a Python string."""
+
+from tokend.native import U8, inline, load64
+
+HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
+
+
+@inline
+def is_continuation(byte: int) -> bool:
+    return byte & 0xC0 == 0x80
+
+
+@inline
+def width_of(lead: int) -> int:
+    return 1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0)
+
+
+@inline
+def read_char(text: U8, at: int) -> tuple[int, int]:
+    """The code point that starts at `at`, and where it ends."""
+    lead = text[at]
+    if lead < 0xC0:
+        return lead, at + 1
+    two = lead << 6 | text[at + 1] & 0x3F
+    if lead < 0xE0:
+        return two & 0x7FF, at + 2
+    three = two << 6 | text[at + 2] & 0x3F
+    if lead < 0xF0:
+        return three & 0xFFFF, at + 3
+    return (three << 6 | text[at + 3] & 0x3F) & 0x1FFFFF, at + 4
+
+
+@inline
+def char_start(text: U8, at: int) -> int:
+    """The start of the character that holds byte `at`."""
+    while is_continuation(text[at]):
+        at -= 1
+    return at
+
+
+@inline
+def skip_ascii(text: U8, at: int) -> int:
+    """The first position from `at` on that is not ASCII, or the end."""
+    while at < len(text) and text[at] < 0x80:
+        at += 1
+        while at + 8 <= len(text) and not load64(text, at) & HIGH_BITS:
+            at += 8
+    return at
+
+
+@inline
+def starts_with(text: U8, prefix: U8) -> bool:
+    at = 0
+    while at < min(len(text), len(prefix)) and text[at] == prefix[at]:
+        at += 1
+    return at == len(prefix)
+
+
+@inline
+def skip_forward(text: U8, at: int, members: U8) -> int:
+    """Move past the characters whose code points are set in `members`."""
+    while at < len(text):
+        char, end = read_char(text, at)
+        if not members[char]:
+            break
+        at = end
+    return at
+
+
+@inline
+def skip_back(text: U8, at: int, members: U8) -> int:
+    while at > 0 and members[read_char(text, char_start(text, at - 1))[0]]:
+        at = char_start(text, at - 1)
+    return at
+
+
+@inline
+def write_char(out: U8, char: int) -> int:
+    """Write a code point at the start of `out`, and return its width."""
+    width = 1 + (char >= 0x80) + (char >= 0x800) + (char >= 0x10000)
+    for at in range(width - 1, 0, -1):
+        out[at], char = 0x80 | char & 0x3F, char >> 6
+    out[0] = char if width == 1 else char | 0xF00 >> width
+    return width

@@ -1,0 +1,32 @@
+"""The engine's normalizers and splitter, for trainers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tokend.engine import description as d
+from tokend.engine.front import build_front
+from tokend.engine.prepare import STAND_IN
+from tokend.engine.strings import PADDING
+from tokend.engine.transcript import transcribe
+from tokend.native import I32, U8
+
+
+class WordSplitter:
+    """Added tokens are cut out of the text, and yield no word."""
+
+    def __init__(
+        self,
+        normalizers: Sequence[d.Normalizer],
+        pre_tokenizers: Sequence[d.PreTokenizer],
+        added_tokens: Sequence[d.AddedToken] = (),
+    ) -> None:
+        self._front, _ = build_front(normalizers, pre_tokenizers, added_tokens)
+
+    def split(self, texts: Sequence[str]) -> tuple[U8, I32, I32]:
+        """A padded buffer, and where in it each word starts and ends."""
+        text, tokens = transcribe(self._front, texts)
+        ends = np.cumsum(tokens.ids, dtype=np.int32)
+        starts = ends - tokens.ids
+        is_word = text[starts] != STAND_IN
+        return np.append(text, np.zeros(PADDING, np.uint8)), starts[is_word], ends[is_word]
