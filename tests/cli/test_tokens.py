@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests import models
+from tests.client.scripted import Scripted
 from tests.servers import serve
 from tokend.cli import COMMANDS, main
 
@@ -109,7 +110,7 @@ def test_without_a_server_a_model_may_be_a_path(prefix):
 
 
 def test_a_server_that_has_gone_is_reported():
-    with serve("--model=cl100k_base") as server:
+    with Scripted() as server:
         pass
     result = tokend("count", "--server", server.address)
     assert result.exit_code == 1
