@@ -9,6 +9,7 @@ import codecs
 import functools
 from typing import Any, TypeVar
 
+import numpy as np
 import orjson
 from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor
@@ -18,6 +19,7 @@ from tokend.errors import InvalidInput
 from tokend.service.call import Call
 
 _M = TypeVar("_M", bound=Message)
+_LONG = 64  # items, from which an array is made sooner than a list
 _PLAIN = {
     FieldDescriptor.TYPE_STRING: str,
     FieldDescriptor.TYPE_INT32: int,
@@ -63,7 +65,7 @@ def read(call: Call, message: _M, body: dict[str, Any]) -> _M:
 
 
 def write(message: Message) -> bytes:
-    return orjson.dumps(message, default=_plain)
+    return orjson.dumps(message, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 @functools.cache
@@ -81,4 +83,6 @@ def _plain(value: Any) -> Any:
         return {field.json_name: each for field, each in value.ListFields()}
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
-    return dict(value) if hasattr(value, "items") else value[:]
+    if hasattr(value, "items"):
+        return dict(value)
+    return np.asarray(value) if len(value) > _LONG and type(value[0]) is int else value[:]

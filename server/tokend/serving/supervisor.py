@@ -12,7 +12,6 @@ from typing import NoReturn
 
 import uvloop
 
-from tokend.engine.tokens import Unit
 from tokend.errors import TokendError
 from tokend.native import compile_entries
 from tokend.service.methods import METHODS
@@ -31,12 +30,9 @@ _HUNG_SECONDS = 60
 
 
 def prepare(settings: Settings) -> Models:
-    """Load the models and the kernels, and build whatever a first call would."""
+    """Load the models and the kernels, fetching and compiling what isn't cached."""
     models = Models.load(settings.models)
     compile_entries()
-    for model in models.served.values():
-        found = model.tokenizer.encode_batch([""], unit=Unit.CODE_POINTS)
-        model.tokenizer.decoder.decode(found.ids)
     return models
 
 

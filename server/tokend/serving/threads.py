@@ -24,15 +24,16 @@ class Pool:
     def __init__(self, parked: Callable[[], int]) -> None:
         self._parked = parked
         self._jobs: SimpleQueue[tuple[Callable[..., Any], tuple[Any, ...]]] = SimpleQueue()
-        self._threads: set[threading.Thread] = set()
-        self._idle = 0
+        self._threads = 0
+        self._spare = 0  # threads less unfinished jobs, so negative while a job lacks a thread
         self._taken = 0
         self._backlog = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
 
     def submit(self, function: Callable[..., Any], *args: Any) -> "Pool":
+        self._spare -= 1
         self._jobs.put((function, args))
-        if not self._backlog.is_set() and self._jobs.qsize() > self._idle:
+        if self._spare < 0 and not self._backlog.is_set():
             self._backlog.set()
         return self
 
@@ -42,22 +43,19 @@ class Pool:
     def _watch(self) -> None:
         while self._backlog.wait():
             taken = self._taken
-            is_small = len(self._threads) - self._parked() < _MANY
-            time.sleep(_PATIENCE if is_small else _LONG_PATIENCE)
+            time.sleep(_PATIENCE if self._threads - self._parked() < _MANY else _LONG_PATIENCE)
             self._backlog.clear()
-            if not self._jobs.empty():
+            if self._spare < 0:
                 self._backlog.set()
-                if self._taken == taken and not self._idle:
-                    thread = threading.Thread(target=self._work, daemon=True)
-                    self._threads.add(thread)
-                    thread.start()
+                if self._taken == taken:
+                    self._threads += 1
+                    threading.Thread(target=self._work, daemon=True).start()
 
     def _work(self) -> None:
-        while self._idle < _KEPT:
-            self._idle += 1
+        while self._spare < _KEPT:
+            self._spare += 1
             function, args = self._jobs.get()
-            self._idle -= 1
             self._taken += 1
             function(*args)
             del function, args  # or an idle thread would keep its last request alive
-        self._threads.remove(threading.current_thread())
+        self._threads -= 1

@@ -55,6 +55,8 @@ async def work(
     loop.add_signal_handler(signal.SIGINT, delays.put_nowait, 0)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
+    for model in gate.models.served.values():
+        model.tokenizer.count("")  # a process's first call fills its cache
     listeners: list[Listener] = [
         transport(settings.transport)(gate, settings, credentials.identity, unix),
         http.Listener(gate, settings, credentials.identity),
