@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from tokend.limits import Limits
-from tokend.service import decoding, encoding, inspection
+from tokend.service import budget, decoding, encoding, inspection
 from tokend.service.call import Call, parse
 from tokend.service.models import Models
 from tokend_client import tokenizer_pb2 as pb
@@ -50,6 +50,10 @@ METHODS = {
         Method("Encode", encoding.encode),
         Method("Offsets", encoding.offsets),
         Method("Decode", decoding.decode),
+        Method("CountChatTokens", budget.count_chat_tokens, cost=16),
+        Method("FitChat", budget.fit_chat, cost=32),
+        Method("Truncate", budget.truncate, cost=4),
+        Method("Chunk", budget.chunk, cost=16),
         Method("ListModels", inspection.list_models),
         Method("LookupTokens", inspection.lookup_tokens, cost=64),
         Method("Explain", inspection.explain, cost=256),

@@ -1,0 +1,148 @@
+"""JSON read a value at a time, so that callers know where each lies and errors name a path."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+from tokend.errors import InvalidInput
+
+MAX_DEPTH = 64
+
+T = TypeVar("T")
+_SPACE = re.compile(r"[ \t\n\r]*")
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{},]')
+_KINDS = {dict: "an object", list: "an array", str: "a string", bool: "true or false"}
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
+
+
+_decode = json.JSONDecoder(parse_constant=_refuse_constant).raw_decode
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+class Node(NamedTuple):
+    """A JSON value and its path. An absent field and a null are the same."""
+
+    value: Any
+    path: str
+
+    def fail(self, problem: str) -> NoReturn:
+        raise InvalidInput(f"{self.path or 'request_json'}: {problem}")
+
+    def required(self, kind: type[T]) -> T:
+        if not isinstance(self.value, kind):
+            self.fail(f"must be {_KINDS[kind]}")
+        return self.value
+
+    def optional(self, default: T) -> T:
+        return default if self.value is None else self.required(type(default))
+
+    def field(self, name: str) -> "Node":
+        fields: dict[str, Any] = self.optional({})
+        return Node(fields.get(name), f"{self.path}.{name}" if self.path else name)
+
+    def items(self) -> list["Node"]:
+        items: list[Any] = self.optional([])
+        return [Node(item, f"{self.path}[{i}]") for i, item in enumerate(items)]
+
+
+class Scanner:
+    """A position in a JSON text."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.position = 0
+
+    def peek(self) -> str:
+        """The next character after any white space."""
+        self.position = _SPACE.match(self.text, self.position).end()  # type: ignore[union-attr]
+        return self.text[self.position : self.position + 1]
+
+    def take(self, *expected: str) -> str:
+        if (found := self.peek()) not in expected:
+            self._fail("expecting " + " or ".join(repr(e) if e else "the end" for e in expected))
+        self.position += 1
+        return found
+
+    def members(self, brackets: str) -> Iterator[None]:
+        """Stops at the start of each member of an array ("[]") or object ("{}") to have it read."""
+        self.take(brackets[0])
+        if self.peek() == brackets[1]:
+            self.position += 1
+            return
+        while True:
+            self.peek()
+            yield
+            if self.take(",", brackets[1]) != ",":
+                return
+
+    def key(self) -> str:
+        if self.peek() != '"':
+            self._fail("expecting a field name")
+        name: str = self.value(depth=1)[0]
+        self.take(":")
+        self.peek()
+        return name
+
+    def value(self, depth: int) -> tuple[Any, str]:
+        """The value here, `depth` levels down, and its source. Lone surrogates become U+FFFD."""
+        start = self.position
+        try:
+            value, self.position = _decode(self.text, start)
+        except json.JSONDecodeError as error:
+            self.position = error.pos
+            self._fail(error.msg.removesuffix(" at").lower())
+        except ValueError as error:
+            self._fail(str(error).partition(":")[0])
+        except RecursionError:
+            self.position = len(self.text)
+            self._fail("nested too deeply")
+        source = self.text[start : self.position]
+        if _is_deeper(value, MAX_DEPTH - depth):
+            self._fail("nested too deeply")
+        if _SURROGATE_ESCAPE.search(source):
+            units = compact(value).encode("utf-16", "surrogatepass")
+            value = json.loads(units.decode("utf-16", "replace"))
+        return value, source
+
+    def _fail(self, problem: str) -> NoReturn:
+        """Reads up to the position again, this time keeping the path."""
+        steps: list[int | str | None] = []  # an index, a key, or None while a key is awaited
+        for token in _TOKEN.finditer(self.text, 0, self.position):
+            if len(steps) > MAX_DEPTH:
+                problem, self.position = f"nested deeper than {MAX_DEPTH} levels", token.start()
+                break
+            if token[0] in "[{":
+                steps.append(0 if token[0] == "[" else None)
+            elif token[0] in "]}":
+                steps.pop()
+            elif token[0] == ",":
+                steps[-1] = steps[-1] + 1 if isinstance(steps[-1], int) else None
+            elif steps and steps[-1] is None:
+                steps[-1] = token[0].strip('"')[:64]
+        path = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in steps if s is not None)
+        where = json.JSONDecodeError(problem, self.text, self.position)
+        Node(None, path.removeprefix(".")).fail(
+            f"invalid JSON at line {where.lineno}, column {where.colno}: {problem}"
+        )
+
+
+def _is_deeper(value: Any, levels: int) -> bool:
+    """Whether arrays and objects nest more than `levels` deep in `value`."""
+    level = [value] if isinstance(value, (dict, list)) else []
+    while level and levels:
+        levels -= 1
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, (dict, list))
+        ]
+    return bool(level)

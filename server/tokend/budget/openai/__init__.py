@@ -1,0 +1,1 @@
+"""What OpenAI's API charges for a request. Its prompt isn't public: these rules are inferred."""
