@@ -4,10 +4,12 @@ import json
 
 import numpy as np
 import pytest
+import sentencepiece
 import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests import models
 from tokend.engine.decoder import Decoder
 from tokend.engine.description import AddedToken, DecoderStep, Description, WordLevel
 from tokend.engine.vocabulary import Vocabulary
@@ -121,6 +123,28 @@ def test_a_stream_joins_into_the_text_after_its_prompt(chain, prompt, steps, ski
     stream = decoder.stream(prompt, skip_special_tokens=skip)
     text = before + "".join(map(stream.step, steps)) + stream.finish()
     assert text.replace("\ufffd", "") == whole.decode(errors="ignore")
+
+
+@functools.cache
+def sentencepiece_pair(file):
+    library = sentencepiece.SentencePieceProcessor(model_file=str(models.path(file)))
+    return models.model(file).tokenizer.decoder, library
+
+
+@pytest.mark.parametrize("file", ["t5/spiece.model", "mistral_v1/tokenizer.model"])
+@given(st.lists(st.sampled_from(["▁", "▁the", "e", "<unk>", "</s>", *BYTES]), max_size=8))
+def test_sentencepiece_models_decode_as_their_library_does(file, pieces):
+    decoder, library = sentencepiece_pair(file)
+    ids = library.piece_to_id(pieces)
+    assert decoder.decode(ids, skip_special_tokens=True) == library.decode(ids)
+    stream = decoder.stream()
+    assert "".join(stream.step([id]) for id in ids) + stream.finish() == decoder.decode(ids)
+
+
+def test_sentencepiece_control_tokens_are_kept_unless_skipped():
+    decoder, library = sentencepiece_pair("mistral_v1/tokenizer.model")
+    ids = library.encode("Hello there", add_bos=True, add_eos=True)
+    assert decoder.decode(ids) == "<s>Hello there</s>"
 
 
 def test_stripping_the_end_leaves_the_start():

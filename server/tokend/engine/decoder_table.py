@@ -12,7 +12,9 @@ import numpy as np
 from tokend.engine import alphabet
 from tokend.engine.decoder_chain import Chain
 from tokend.engine.description import Description
-from tokend.engine.vocabulary import Strings, Vocabulary, pack
+from tokend.engine.strings import Strings, pack
+from tokend.engine.utf8 import width_of
+from tokend.engine.vocabulary import Vocabulary
 from tokend.native import I32, I64, U8, Struct, copy, entry, inline, kernel
 
 GAP, SPECIAL, BYTE, KEEPS_START = 1, 2, 4, 8  # KEEPS_START: the next token may still be the first
@@ -200,7 +202,7 @@ def _character_size(text: U8) -> int:
     lead = text[0]
     if lead < 0x80:
         return 1
-    size = 2 + (lead >= 0xE0) + (lead >= 0xF0)
+    size = width_of(lead)
     if not 0xC2 <= lead <= 0xF4 or size > len(text):
         return 0
     low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80  # no overlong forms
@@ -209,4 +211,4 @@ def _character_size(text: U8) -> int:
         if not low <= text[i] <= high:
             return 0
         low, high = 0x80, 0xBF
-    return int(size)
+    return size

@@ -8,14 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tokend.engine import alphabet
+from tokend.engine import alphabet, unicode
 from tokend.engine.description import Description
 from tokend.engine.tokens import Tokens, Unit
 from tokend.engine.vocabulary import Vocabulary
 from tokend.native import I32, U8, U16, U32, Struct, entry, inline
 
-_SPACES = "Ġ\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"
-_SPACES += "".join(map(chr, range(0x2000, 0x200B)))
 _INSIDE, _CHARACTER, _SPACE = 0, 1, 2  # what begins at an offset
 _ADDED = 0xFFFF  # such a token takes in the spaces beside it, so they are counted in the text
 _UTF8, _UTF16 = int(Unit.UTF8_BYTES), int(Unit.UTF16_UNITS)
@@ -30,14 +28,15 @@ class _Spaces(Struct):
 
 class Trimmer:
     def __init__(self, description: Description, vocabulary: Vocabulary) -> None:
+        spaces = "".join(unicode.listed(unicode.chars("Space"))) + alphabet.spell(b" ")
         spell = alphabet.spell if description.byte_level else bytes.decode
         tokens = [spell(token or b"") for token in description.tokens]
         leading, trailing = np.zeros((2, vocabulary.size), np.uint16)
-        leading[: len(tokens)] = [len(token) - len(token.lstrip(_SPACES)) for token in tokens]
-        trailing[: len(tokens)] = [len(token) - len(token.rstrip(_SPACES)) for token in tokens]
+        leading[: len(tokens)] = [len(token) - len(token.lstrip(spaces)) for token in tokens]
+        trailing[: len(tokens)] = [len(token) - len(token.rstrip(spaces)) for token in tokens]
         leading[list(vocabulary.added)] = _ADDED
-        marks = np.full(ord(max(_SPACES)) + 2, _CHARACTER, np.uint8)
-        marks[list(map(ord, _SPACES))] = _SPACE
+        marks = np.full(ord(max(spaces)) + 2, _CHARACTER, np.uint8)
+        marks[list(map(ord, spaces))] = _SPACE
         keep = description.post_processor.keep_prefix_space
         self._spaces = _Spaces(leading=leading, trailing=trailing, marks=marks, keep_prefix=keep)
 

@@ -7,27 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokend.engine.description import Description
+from tokend.engine.strings import Strings, pack
 from tokend.errors import InvalidInput, ModelError
-from tokend.native import I32, U8, Struct
+from tokend.native import I32
 
 MAX_SIZE = 1 << 24  # tables are indexed by id, so one stray id could ask for gigabytes
-_PADDING = bytes(64)
-
-
-class Strings(Struct):
-    """Byte strings end to end: string `i` is `text[bounds[i]:bounds[i + 1]]`.
-
-    Padding follows the last, so that a kernel may load whole words.
-    """
-
-    text: U8
-    bounds: I32
-
-
-def pack(strings: Sequence[bytes]) -> Strings:
-    bounds = np.zeros(len(strings) + 1, np.int32)
-    np.cumsum(np.fromiter(map(len, strings), np.int32, len(strings)), out=bounds[1:])
-    return Strings(text=np.frombuffer(b"".join(strings) + _PADDING, np.uint8), bounds=bounds)
 
 
 class Vocabulary:
@@ -45,7 +29,7 @@ class Vocabulary:
         if self.size > MAX_SIZE or min(self.added, default=0) < 0:
             raise ModelError(f"token ids must lie between 0 and {MAX_SIZE - 1}")
 
-        self.model = pack([token or b"" for token in tokens])  # a gap is an empty string here
+        self.model: Strings = pack([token or b"" for token in tokens])  # a gap is empty
         self.known: NDArray[np.bool_] = np.zeros(self.size, np.bool_)
         self.known[: len(tokens)] = True
         empty = np.flatnonzero(np.diff(self.model.bounds) == 0).tolist()
