@@ -47,6 +47,7 @@ WHEELS = {
         ),
         "tekken/tekken.json": "mistral_common/data/tekken_240911.json",
         "makers/mistral_common": "mistral_common",
+        "makers/mistral_common-1.13.1.dist-info": "mistral_common-1.13.1.dist-info",
     },
 }
 NPM_MODELS = ["qwen3", "llama3_1", "deepseek_v3", "gemma3", "gptoss", "llama2"]

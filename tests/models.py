@@ -34,7 +34,10 @@ def model(name):
 
 def each(*names):
     """Parameters for a test of these models. Those that come from npm are marked `full`."""
-    return [pytest.param(name, marks=[pytest.mark.full] * (name in FROM_NPM)) for name in names]
+    return [
+        pytest.param(name, marks=pytest.mark.full if name.split("/")[0] in FROM_NPM else ())
+        for name in names
+    ]
 
 
 @cache

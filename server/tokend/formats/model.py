@@ -2,19 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from tokend.engine.tokenizer import Tokenizer
 from tokend.formats.detect import read
 from tokend.formats.files import blaming
 from tokend.formats.sources import locate
 
-if TYPE_CHECKING:
-    from tokend.engine.tokenizer import Tokenizer
-
 
 @dataclass(frozen=True)
 class Model:
-    tokenizer: "Tokenizer"
+    tokenizer: Tokenizer
     source: str
     digest: str  # the SHA-256 of the vocabulary's file
     encoding: str | None  # which of OpenAI's encodings this is, if any
@@ -24,8 +21,6 @@ class Model:
 
 def load(source: str) -> Model:
     """Load an OpenAI encoding, a file, a folder or a Hugging Face `repository[@revision]`."""
-    from tokend.engine.tokenizer import Tokenizer
-
     with blaming(source):
         found = read(*locate(source))
         return Model(

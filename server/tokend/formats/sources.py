@@ -101,7 +101,7 @@ def _from_openai(name: str) -> Path:
 
 
 def _download(url: str) -> bytes:
-    from huggingface_hub.utils.tqdm import tqdm
+    from tqdm import tqdm
 
     name = url.rpartition("/")[2]
     with (

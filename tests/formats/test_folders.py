@@ -1,0 +1,118 @@
+"""Vocabulary files and the configuration beside them."""
+
+import hashlib
+import json
+import shutil
+
+import pytest
+
+from tests import models
+from tests.parity import texts
+from tests.parity.judges import judge_of
+from tokend.errors import ModelError
+from tokend.formats import load
+from tokend.formats.detect import read
+
+WORDS = "[PAD]\n[UNK]\n[CLS]\n[SEP]\nthe\n##s\n"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    def folder(**files):
+        for name, content in {"vocab_txt": WORDS, **files}.items():
+            text = content if isinstance(content, str) else json.dumps(content)
+            (tmp_path / ".".join(name.rsplit("_", 1))).write_text(text)
+        return str(tmp_path)
+
+    return folder
+
+
+def test_distilbert_lists_its_special_tokens_and_length():
+    model = load("distilbert-base-uncased")
+    special = {"[PAD]": 0, "[UNK]": 100, "[CLS]": 101, "[SEP]": 102, "[MASK]": 103}
+    assert model.tokenizer.vocabulary.special_tokens == special
+    assert (model.tokenizer.description.max_length, model.tokenizer.description.pad_id) == (512, 0)
+    file = models.path("distilbert/tokenizer.json")
+    assert model.digest == hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [
+        ("gpt2", ["vocab.json", "merges.txt"]),
+        ("distilbert", ["vocab.txt"]),
+        ("mbert", ["vocab.txt"]),  # with no configuration, its capitals show that it is cased
+        ("minilm", ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]),
+    ],
+)
+def test_files_saved_with_crlf_a_bom_and_blank_lines_load_the_same(tmp_path, name, files):
+    for file in files:
+        data = models.path(f"{name}/{file}").read_bytes() + b"\n\n"
+        (tmp_path / file).write_bytes(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"))
+    judge_of(name).check(load(str(tmp_path)).tokenizer, texts.SAMPLES)
+
+
+@pytest.mark.full
+def test_qwens_vocab_files_give_the_ids_of_its_tokenizer_json(tmp_path):
+    judge = judge_of("qwen3")
+    judge.library.model.save(str(tmp_path))
+    shutil.copy(models.path("qwen3/tokenizer_config.json"), tmp_path)
+    given = [*texts.SAMPLES, "<|im_start|><think>"]
+    judge.check(load(str(tmp_path)).tokenizer, given, parse=True)
+
+
+def test_a_pair_of_files_may_have_a_prefix_and_either_be_named(tmp_path):
+    for file in ("vocab.json", "merges.txt"):
+        shutil.copy(models.path(f"gpt2/{file}"), tmp_path / f"my-{file}")
+    assert read(tmp_path / "my-merges.txt").digest == read(models.path("gpt2/vocab.json")).digest
+
+
+def test_casing_follows_the_configuration(folder):
+    assert load(folder()).tokenizer.encode("Thes").tolist() == [2, 4, 5, 3]
+    cased = folder(tokenizer_config_json={"do_lower_case": False})
+    assert load(cased).tokenizer.encode("Thes").tolist() == [2, 1, 3]
+
+
+def test_added_tokens_json_extends_a_vocabulary(folder):
+    tokenizer = load(folder(added_tokens_json={"covid": 6})).tokenizer
+    assert tokenizer.encode("the COVID").tolist() == [2, 4, 6, 3]
+
+
+def test_chat_templates_and_their_variables_are_found(folder):
+    named = [{"name": "default", "template": "old"}, {"name": "tool_use", "template": "tools"}]
+    config = {"chat_template": named, "bos_token": {"content": "[CLS]"}, "eos_token": None}
+    model = load(folder(tokenizer_config_json=config, special_tokens_map_json={"pad_token": "the"}))
+    assert model.chat_templates == {"default": "old", "tool_use": "tools"}
+    assert model.template_variables == {"bos_token": "[CLS]", "pad_token": "the"}
+    assert model.tokenizer.description.pad_id == 4
+    assert load(folder(chat_template_jinja="new")).chat_templates["default"] == "new"
+
+
+@pytest.mark.parametrize("length", [10**30, float("inf"), None])
+def test_a_length_that_means_unknown_is_none(folder, length):
+    model = load(folder(tokenizer_config_json={"model_max_length": length}))
+    assert model.tokenizer.description.max_length is None
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"vocab_txt": WORDS.replace("the", "\nthe")}, "line 5 is blank"),
+        ({"vocab_txt": "Dear diary,\n"}, r"'\[UNK\]' is not in the vocabulary"),
+        ({"vocab_txt": "[UNK]\n"}, r"'\[CLS\]' is not in the vocabulary"),
+        ({"vocab_json": {"a": 0}}, "needs merges.txt"),
+        ({"vocab_json": {"a": 0, "a</w>": 1}, "merges_txt": ""}, "not a byte-level"),
+        ({"tokenizer_config_json": {"tokenizer_class": "BertJapaneseTokenizer"}}, "bertjapanese"),
+        ({"tokenizer_config_json": {"never_split": ["x"]}}, "never_split"),
+        ({"tokenizer_config_json": {"do_lower_case": "yes"}}, "do_lower_case"),
+        ({"tokenizer_config_json": "{"}, "tokenizer_config.json"),
+        ({"added_tokens_json": {"x": 2**31}}, "added_tokens"),
+        ({"tokenizer_json": '{"model": {"vocab"'}, "truncated"),
+        ({"tokenizer_json": "[" * 10**5}, "object"),
+        ({"tokenizer_json": "{}"}, "no tokenizer.json"),
+        ({"tokenizer_json": "version https://git-lfs.github.com/spec/v1\n"}, "Git LFS"),
+    ],
+)
+def test_what_cannot_be_read_rightly_is_refused_with_the_cause(folder, files, cause):
+    with pytest.raises(ModelError, match=cause):
+        load(folder(**files))
