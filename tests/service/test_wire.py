@@ -1,10 +1,13 @@
 from itertools import accumulate
 
 import numpy as np
+import pytest
+from google.protobuf.message import DecodeError
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokend.service.wire import COLUMNS, encodings_reply
+from tokend.errors import InvalidInput
+from tokend.service.wire import COLUMNS, encodings_reply, read_ids
 from tokend_client import tokenizer_pb2 as pb
 
 EDGES = [-(2**31), -1, 2**31 - 1] + [2**bits + step for bits in (7, 14, 21, 28) for step in (-1, 0)]
@@ -51,3 +54,38 @@ def test_the_longest_varints_fit_the_buffer():
     encodings = [pb.Encoding(input_index=-1, **dict.fromkeys(COLUMNS, [-1] * n)) for n in (1, 9999)]
     reply = written(encodings, COLUMNS)
     assert list(pb.EncodeResponse.FromString(reply).encodings) == encodings
+
+
+def read(parts):
+    ids, bounds = read_ids(parts)
+    return [each.tolist() for each in np.split(ids, bounds[1:])[:-1]]
+
+
+@given(st.lists(st.lists(int32s, max_size=100)))
+def test_what_protobuf_wrote_is_read_back(sequences):
+    assert read([pb.TokenSequence(ids=ids).SerializeToString() for ids in sequences]) == sequences
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "08 05 08 06",  # not packed
+        "0a 01 05 0a 01 06",  # packed twice
+        "0a 02 05 06 10 01",  # with an unknown field
+        "0a 82 00 05 86",  # cut short
+        "0a 03 05 06",
+        "0a",
+        "0a 00",
+        "0a 82 80 80 80 10 05 06",  # a size of 2**32 + 2
+        "0a 0b" + " 80" * 10 + " 01",  # a varint of eleven bytes
+    ],
+)
+def test_any_other_layout_is_read_as_protobuf_reads_it(layout):
+    parts = [b"\x0a\x01\x07", bytes.fromhex(layout), b""]
+    try:
+        expected = [pb.TokenSequence.FromString(part).ids for part in parts]
+    except DecodeError:
+        with pytest.raises(InvalidInput, match="TokenSequence"):
+            read(parts)
+    else:
+        assert read(parts) == expected

@@ -1,11 +1,11 @@
 """Decode and DecodeStream."""
 
 from collections.abc import Generator
-from itertools import accumulate
 
 import numpy as np
 
 from tokend.service.call import Call, parse
+from tokend.service.wire import read_ids
 from tokend_client import tokenizer_pb2 as pb
 
 # Is sent each request and yields its reply; then is sent None, and yields a last reply or None.
@@ -15,11 +15,7 @@ Stream = Generator[bytes | None, bytes | None, None]
 def decode(call: Call, request: pb.DecodeRequest) -> pb.DecodeResponse:
     decoder = call.model(request.model).tokenizer.decoder
     call.check_batch(len(request.sequences))
-    sequences = [np.asarray(each.ids, np.int32) for each in request.sequences]
-    if not sequences:
-        return pb.DecodeResponse()
-    ids = np.concatenate(sequences)
-    bounds = np.array([0, *accumulate(map(len, sequences))], np.int32)
+    ids, bounds = read_ids(request.sequences[:])
     call.tokens = len(ids)
     skip, most = request.skip_special_tokens, call.limits.max_message_bytes
     if request.return_bytes:

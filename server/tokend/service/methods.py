@@ -10,6 +10,7 @@ from tokend.limits import Limits
 from tokend.service import budget, decoding, encoding, inspection
 from tokend.service.call import Call, parse
 from tokend.service.models import Models
+from tokend.service.twins import Twin
 from tokend_client import tokenizer_pb2 as pb
 
 SERVICE_NAME = pb.DESCRIPTOR.services_by_name["TokenizerService"].full_name
@@ -18,21 +19,29 @@ SERVICE_NAME = pb.DESCRIPTOR.services_by_name["TokenizerService"].full_name
 class Method:
     """A unary method. Its handler returns a message, or one that it has serialized itself.
 
-    `cost` is roughly the work that a byte of its request makes, with CountTokens at 1.
+    `cost` is roughly the work that a byte of its request makes, with CountTokens at 1. A `raw`
+    handler accepts the request's `Twin` too.
     """
 
     def __init__(
-        self, name: str, handler: Callable[[Call, Any], Message | bytes], cost: int = 1
+        self,
+        name: str,
+        handler: Callable[[Call, Any], Message | bytes],
+        cost: int = 1,
+        *,
+        raw: bool = False,
     ) -> None:
         self.name = name
         self.handler = handler
         self.cost = cost
         self.request: type[Message] = getattr(pb, f"{name}Request")
         self.response: type[Message] = getattr(pb, f"{name}Response")
+        self._twin = Twin(self.request) if raw else None
 
     def run(self, call: Call, data: bytes) -> bytes:
         """Answer a serialized request with a serialized reply."""
-        reply = self.handler(call, parse(self.request, data))
+        request = self._twin.parse(call, data) if self._twin else parse(self.request, data)
+        reply = self.handler(call, request)
         data = reply if isinstance(reply, bytes) else reply.SerializeToString()
         call.limits.check_message("reply", len(data))
         return data
@@ -49,7 +58,7 @@ METHODS = {
         Method("CountTokens", encoding.count_tokens),
         Method("Encode", encoding.encode),
         Method("Offsets", encoding.offsets),
-        Method("Decode", decoding.decode),
+        Method("Decode", decoding.decode, raw=True),
         Method("CountChatTokens", budget.count_chat_tokens, cost=16),
         Method("FitChat", budget.fit_chat, cost=32),
         Method("Truncate", budget.truncate, cost=4),

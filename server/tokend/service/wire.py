@@ -1,6 +1,6 @@
-"""Writes the reply of Encode and Offsets in protobuf's wire format, straight from flat arrays.
+"""Protobuf's wire format, to and from flat arrays: Encode's reply, and the ids for Decode.
 
-Filling a repeated field through protobuf's API costs more than finding the token did. The format
+Moving an id through protobuf's API costs more than finding the token did. The format
 is simple: a field is a tag and a varint (seven bits a byte, lowest first, the top bit set on all
 but the last), and for a message, a string or a packed list that varint is the size of what follows.
 """
@@ -11,6 +11,7 @@ import numpy as np
 
 from tokend.engine.strings import Strings, pack
 from tokend.native import I32, U8, copy, entry, inline, kernel
+from tokend.service.call import parse
 from tokend_client import tokenizer_pb2 as pb
 
 COLUMNS = (
@@ -31,6 +32,7 @@ _COLUMN_TAGS = tuple(_FIELDS[name].number << 3 | _SIZED for name in COLUMNS)
 _PIECE_TAG = _FIELDS["pieces"].number << 3 | _SIZED
 _INDEX_TAG = _FIELDS["input_index"].number << 3
 _ENCODING_TAG = pb.EncodeResponse.ENCODINGS_FIELD_NUMBER << 3 | _SIZED
+_IDS_TAG = pb.TokenSequence.IDS_FIELD_NUMBER << 3 | _SIZED
 _MAX_VARINT = 10
 _NO_VALUES = np.empty(0, np.int32)
 _NO_PIECES = pack([])
@@ -46,6 +48,54 @@ def encodings_reply(
     ordered = tuple([columns.get(name, _NO_VALUES) for name in COLUMNS])
     size = _write_encodings(out, ordered, strings, bounds, input_indices)  # type: ignore[arg-type]
     return out[:size].tobytes()
+
+
+def read_ids(sequences: Sequence[bytes | pb.TokenSequence]) -> tuple[I32, I32]:
+    """The ids of all the sequences, serialized or not, and the bounds of each among them."""
+    parts = [each if isinstance(each, bytes) else each.SerializeToString() for each in sequences]
+    data = b"".join(parts)
+    ids, bounds = np.empty(len(data), np.int32), np.array([0, *map(len, parts)], np.int32)
+    if _read_sequences(data, ids, bounds):
+        return ids[: bounds[-1]], bounds
+    # Protobuf allows other layouts than the one that every writer uses. It can rewrite them.
+    return read_ids([pb.TokenSequence(ids=parse(pb.TokenSequence, part).ids) for part in parts])
+
+
+@entry
+def _read_sequences(data: bytes, ids: I32, bounds: I32) -> bool:
+    """Read sequences that are each one packed list, or say False. `bounds` comes as their sizes."""
+    end = count = 0
+    for s in range(1, len(bounds)):
+        at, end = end, end + bounds[s]
+        if at < end:
+            if end - at < 2 or data[at] != _IDS_TAG or data[end - 1] >= 128:
+                return False
+            first, size = at + 2, data[at + 1] & 127
+            while data[first - 1] >= 128 and first < at + 6:
+                size |= (data[first] & 127) << 7 * (first - at - 1)
+                first += 1
+            if data[first - 1] >= 128 or size != end - first:
+                return False
+            read = _read_varints(data[first:end], ids[count:])
+            if read < 0:
+                return False
+            count += read
+        bounds[s] = count
+    return True
+
+
+@kernel
+def _read_varints(data: bytes, values: I32) -> int:
+    """How many there are, or -1 if one is too long. No branch depends on their lengths."""
+    count = value = shift = widest = 0
+    for i in range(len(data)):
+        more = data[i] >> 7
+        value |= (data[i] & 127) << min(shift, 63)
+        values[count] = value
+        count += 1 - more
+        widest = max(widest, shift)
+        value, shift = value & -more, shift + 7 & -more
+    return count if widest < 7 * _MAX_VARINT else -1
 
 
 @entry

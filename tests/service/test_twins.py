@@ -5,14 +5,14 @@ import pytest
 from tokend.errors import InvalidInput
 from tokend.limits import Limits
 from tokend.service.call import Call
-from tokend.service.texts import Utf8Reader, _are_utf8
+from tokend.service.twins import Twin, _are_utf8
 from tokend_client import tokenizer_pb2 as pb
 
 EDGES = bytes.fromhex("00 7f 80 8f 90 9f a0 bf c0 c1 c2 df e0 e1 ed ef f0 f1 f4 f5 ff")
 
 
 def read(data):
-    return Utf8Reader(pb.EncodeRequest)(Call(None, Limits()), data)
+    return Twin(pb.EncodeRequest).parse(Call(None, Limits()), data)
 
 
 @pytest.mark.parametrize("padding", [b"", b"a" * 70])

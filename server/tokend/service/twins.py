@@ -1,8 +1,9 @@
-"""Reads the texts of a request as the UTF-8 that they came in.
+"""Parses a request with its bulk left as the bytes that it came in.
 
-For a `string` field protobuf checks the bytes and then decodes them, and the engine would encode
-them again: three passes, which together cost a third as much as tokenizing. On the wire `bytes` is
-the same as `string`, so a request is parsed as a twin of its type, and checked here in one.
+For a text protobuf would check the bytes and then decode them, and the engine would encode them
+again: three passes, which together cost a third as much as tokenizing. On the wire, a string and a
+message are both the same as bytes. So a request is parsed as a twin of its type that says `bytes`
+for these fields, and kernels do the rest.
 """
 
 from typing import Any
@@ -15,7 +16,7 @@ from tokend.native import entry
 from tokend.service.call import Call, parse
 from tokend_client import tokenizer_pb2 as pb
 
-_FIELDS = ("texts", "text_pairs")
+_TEXTS = ("texts", "text_pairs")
 _MARGIN = b"   "  # as far back as `_is_utf8` looks
 
 
@@ -23,8 +24,9 @@ def _twins() -> descriptor_pool.DescriptorPool:
     file = descriptor_pb2.FileDescriptorProto.FromString(pb.DESCRIPTOR.serialized_pb)
     for message in file.message_type:
         for field in message.field:
-            if field.name in _FIELDS:
+            if field.name in (*_TEXTS, "sequences"):
                 field.type = field.TYPE_BYTES
+                field.ClearField("type_name")
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return pool
@@ -33,17 +35,15 @@ def _twins() -> descriptor_pool.DescriptorPool:
 _TWINS = _twins()
 
 
-class Utf8Reader:
-    """Parses requests of one type, leaving their texts as bytes."""
-
+class Twin:
     def __init__(self, kind: type[Message]) -> None:
         descriptor = _TWINS.FindMessageTypeByName(kind.DESCRIPTOR.full_name)
         self._twin = message_factory.GetMessageClass(descriptor)
-        self._fields = [name for name in _FIELDS if name in descriptor.fields_by_name]
+        self._texts = [name for name in _TEXTS if name in descriptor.fields_by_name]
 
-    def __call__(self, call: Call, data: bytes) -> Any:
+    def parse(self, call: Call, data: bytes) -> Any:
         request = parse(self._twin, data)
-        for name in self._fields:
+        for name in self._texts:
             call.check_batch(len(texts := getattr(request, name)))
             if not _are_utf8(texts[:]):
                 at = next(i for i, text in enumerate(texts) if not _are_utf8([text]))
