@@ -1,6 +1,8 @@
 """A trainer for each kind of model: how it splits text, and how it spells what it learns."""
 
+from bisect import bisect
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -35,17 +37,16 @@ _IDEOGRAPHS_APART = {
 class _MergingTrainer(Trainer):
     def _merge(
         self, symbols: I32, bounds: I32, counts: F64, alphabet: int, **rule: Any
-    ) -> tuple[list[list[int]], float]:
-        """The merges that fill the vocabulary, and how often the last one's pair occurred."""
+    ) -> list[list[int]]:
+        """The merges that fill the vocabulary, or all that there are."""
         room = min(self._room(alphabet), len(symbols))
-        rule = {"min_count": self.min_frequency or 1} | rule
         merger = Merger(symbols, bounds, counts, alphabet=alphabet, size=alphabet + room, **rule)
         merges: list[list[int]] = []
-        with tqdm(desc="Merging", total=room, unit=" merges", disable=not self.progress) as bar:
+        with tqdm(desc="Merging", total=room, leave=False, disable=not self.progress) as bar:
             while step := merger.merge(_MERGES_A_STEP):
                 merges += step
                 bar.update(len(step))
-        return merges, merger.last_count
+        return merges
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +71,8 @@ class BpeTrainer(_MergingTrainer):
         else:
             symbols, bounds = words.text.astype(np.int32), words.bounds
             tokens = [spell(bytes([byte])) for byte in range(256)]
-        merges, _ = self._merge(symbols, bounds, words.counts, len(tokens))
+        floor = self.min_frequency or 1
+        merges = self._merge(symbols, bounds, words.counts, len(tokens), min_count=floor)
         for left, right in merges:
             tokens.append(tokens[left] + tokens[right])
         return {
@@ -96,8 +98,8 @@ class BpeTrainer(_MergingTrainer):
 class WordPieceTrainer(_MergingTrainer):
     """WordPiece, as in BERT. The "likelihood" score is count(pair) / (count(a) * count(b)).
 
-    That score favours the rarest pairs. So unless `min_frequency` is given, it leaves out as many
-    as it can: the floor starts where merging by frequency ends, and falls until there are enough.
+    That score favours the rarest pairs. So unless `min_frequency` is given, it is set as high as
+    still fills the vocabulary.
     """
 
     score: Literal["frequency", "likelihood"] = "frequency"
@@ -106,15 +108,14 @@ class WordPieceTrainer(_MergingTrainer):
         text, bounds = words.characters()
         symbols, tokens = _alphabet(text, ~_mask(len(text), bounds[:-1]), prefix="##")
         counts = np.where(np.diff(bounds) <= _MAX_WORD, words.counts, 0)
-        corpus = symbols, bounds, counts, len(tokens)
-        likelihood = self.score == "likelihood"
-        merges, floor = self._merge(*corpus, likelihood=likelihood and bool(self.min_frequency))
+        likelihood, room = self.score == "likelihood", self._room(len(tokens))
+        merge = partial(self._merge, symbols, bounds, counts, len(tokens), likelihood=likelihood)
+        floor = self.min_frequency or 1
         if likelihood and not self.min_frequency:
-            wanted, merges = len(merges), []
-            while len(merges) < wanted and floor >= 1:
-                merges, _ = self._merge(*corpus, likelihood=True, min_count=floor)
-                floor = floor * 3 // 4
-        for left, right in merges:
+            floors = np.unique(np.geomspace(1, counts.sum() + 1, 256).round()).tolist()
+            too_high = bisect(floors, False, lo=1, key=lambda n: len(merge(min_count=n)) < room)
+            floor = floors[too_high - 1]
+        for left, right in merge(min_count=floor):
             tokens.append(tokens[left] + tokens[right].removeprefix("##"))
         return {
             "type": "WordPiece",
@@ -143,7 +144,7 @@ class UnigramTrainer(Trainer):
         unigram.seed(lattice, size)
         seeds = len(lattice.lengths)
         total = max(seeds - size, 0)
-        with tqdm(desc="Pruning", total=total, unit=" pieces", disable=not self.progress) as bar:
+        with tqdm(desc="Pruning", total=total, leave=False, disable=not self.progress) as bar:
             for scores in unigram.prune(lattice, size):
                 bar.update(seeds - len(scores) - bar.n)
         # Short decimals are read alike by every JSON parser, and hide a last bit's noise.

@@ -36,7 +36,6 @@ class _State(Struct):
     likelihood: bool
     min_count: float
     size: int  # of the vocabulary so far
-    last_count: float  # of the pair that was merged last
     # For each cell:
     tokens: I32
     pairs: I32  # the pair whose first token begins here
@@ -75,13 +74,11 @@ class Merger:
         likelihood: bool = False,
         min_count: float = 1,
     ) -> None:
-        size = min(size, alphabet + len(symbols))
         tokens = np.insert(symbols, bounds, _NONE)
         self._state = _State(
             likelihood=likelihood,
             min_count=min_count,
             size=alphabet,
-            last_count=min_count,
             tokens=tokens,
             pairs=np.full(len(tokens), _NONE, np.int32),
             weights=np.repeat(np.append(0.0, counts), np.append(1, np.diff(bounds) + 1)),
@@ -99,13 +96,11 @@ class Merger:
             changed=Ints(),
             merges=Ints(),
         )
-        self.last_count = min_count
         _begin(self._state, np.zeros(alphabet + 1, np.int32))
 
     def merge(self, limit: int) -> list[list[int]]:
         """The next `limit` merges as pairs of ids, or fewer if the pairs run out."""
-        merges, self.last_count = _merge_best(self._state, limit)
-        pairs: list[list[int]] = merges.reshape(-1, 2).tolist()
+        pairs: list[list[int]] = _merge_best(self._state, limit).reshape(-1, 2).tolist()
         return pairs
 
 
@@ -128,7 +123,7 @@ def _begin(state: _State, starts: I32) -> None:
 
 
 @entry
-def _merge_best(state: _State, limit: int) -> tuple[I32, float]:
+def _merge_best(state: _State, limit: int) -> I32:
     ranking = state.ranking
     state.merges.size = 0
     while ranking.heap.size and state.merges.size < 2 * limit and state.size < len(state.totals):
@@ -139,9 +134,8 @@ def _merge_best(state: _State, limit: int) -> tuple[I32, float]:
         elif score == 0:
             break
         else:
-            state.last_count = state.counts.items[pair]
             _merge(state, pair)
-    return filled(state.merges), state.last_count
+    return filled(state.merges)
 
 
 @kernel
