@@ -26,7 +26,8 @@ constraints:  ## Pin what pyproject.toml asks for, keeping the pins that still f
 	uv pip compile --quiet --all-extras --universal --no-header --no-annotate \
 		--python-version 3.11 pyproject.toml --output-file constraints.txt
 
-bench: .venv/bench  ## Measure on a folder of text: make bench TEXT=path
+bench: .venv/bench .cache/tokenizers1  ## Measure on a folder of text: make bench TEXT=path
+	$(BIN)/python -m tests.fetch $(if $(shell command -v npm),--full)
 	$(BIN)/python -m benchmarks $(TEXT) $(ARGS)
 
 .venv/server: EXTRAS :=
@@ -35,6 +36,9 @@ bench: .venv/bench  ## Measure on a folder of text: make bench TEXT=path
 .venv/server .venv/dev .venv/bench: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e ".$(EXTRAS)"
 	touch $@
+
+.cache/tokenizers1: | $(BIN)/pip  # a peer that can't share an environment with tokenizers 0.23
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --target $@ tokenizers==1.0.1
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

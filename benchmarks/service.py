@@ -109,9 +109,9 @@ def start_up() -> None:
         "tokend, default models, 2 workers": partial(tokend, "--workers", "2"),
     } | {f"grpcio + {name}": partial(peer, name) for name in service_peers.LIBRARIES}
     rows = []
+    with tokend():  # a first start fetches models and compiles kernels
+        pass
     for name, start in starts.items():
-        with start():  # fills the caches of models and kernels
-            pass
         with start() as server:
             rows.append([name, server.start_up_seconds, server.memory_mib()])
     report.table("Start-up", ["server", "seconds until ready", "memory, MiB"], rows)
