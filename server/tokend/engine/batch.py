@@ -1,20 +1,37 @@
 """Texts as the pipeline takes them: UTF-8, with a separator between one and the next."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
-from tokend.engine.normalize.draft import MAX_TEXT_BYTES
 from tokend.engine.pipeline import SEPARATOR
 from tokend.errors import InvalidInput, LimitExceeded
 
+Texts = Sequence[str | bytes]  # all of one type. Bytes must be valid UTF-8: kernels rely on it
+
+MAX_BATCH_BYTES = 1 << 28
 _SEPARATOR = bytes([SEPARATOR])
+_encode: Callable[[Any], bytes] = str.encode
 
 
-def join(texts: Sequence[str]) -> bytes:
+def join(texts: Texts) -> bytes:
     try:
-        batch = _SEPARATOR.join(map(str.encode, texts))
+        encoded: Iterable[Any] = (
+            texts if texts and isinstance(texts[0], bytes) else map(_encode, texts)
+        )
+        batch = _SEPARATOR.join(encoded)
     except UnicodeEncodeError as error:
         place = f"text {texts.index(error.object)} has a lone surrogate at character {error.start}"
         raise InvalidInput(f"{place}, so it is not valid Unicode") from None
-    if len(batch) > MAX_TEXT_BYTES // 4:
+    if len(batch) > MAX_BATCH_BYTES:
         raise LimitExceeded(f"the texts take {len(batch):,} bytes, and the limit is 256 MiB")
     return batch
+
+
+def single(text: str | bytes) -> bytes:
+    """`join([text])`, in less time where the text is short."""
+    if isinstance(text, str) and len(text) < MAX_BATCH_BYTES // 4:
+        try:
+            return text.encode()
+        except UnicodeEncodeError:
+            pass
+    return join([text])

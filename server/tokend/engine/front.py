@@ -1,8 +1,8 @@
 """Builds everything that stands between the caller's text and the pieces that a model takes.
 
 A model that writes spaces as ▁ would have every word of every text rewritten. Instead the engine
-spells that character as a space, in the vocabulary and the patterns too, and only a literal ▁ in the
-text has to change. `space` names the character that a space then stands for.
+spells that character as a space, in the vocabulary and the patterns too, and only a literal ▁ in
+the text has to change. `space` names the character that a space then stands for.
 """
 
 import itertools
@@ -17,6 +17,7 @@ from tokend.engine.split.splitter import build_splitter
 from tokend.engine.strings import as_array
 from tokend.engine.transcript import transcribe
 from tokend.errors import ModelError
+from tokend.native import UNUSED
 
 
 def build_front(
@@ -59,7 +60,7 @@ def build_front(
         raw_tokens=build_matcher({t.content.encode(): t for t in added_tokens if not t.normalized}),
         steps=steps,
         normalized_tokens=build_matcher(dict(zip(spellings, normalized, strict=True))),
-        prefixer=prefixer,
+        prefixer=prefixer or UNUSED,
         has_prefixer=prefixer is not None,
         needs_origins=prefixer is not None and prefixer.first,
         splitter=build_splitter(splits, space),

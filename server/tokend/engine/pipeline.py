@@ -9,6 +9,7 @@ A batch is one buffer, with SEPARATOR between its texts, so a thousand texts cos
 """
 
 from dataclasses import field
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from tokend.engine.offsets import locate
 from tokend.engine.prepare import STAND_IN, Front, Prepared, prepare
 from tokend.engine.split.splitter import Pieces, Scan, split_window
 from tokend.engine.strings import PADDING
+from tokend.engine.tokens import Tokens
 from tokend.native import (
     I32,
     U8,
@@ -170,7 +172,7 @@ def run(pipeline: Pipeline, space: Workspace, batch: U8, wanted: int, limit: int
 
 
 @entry
-def details(space: Workspace, wanted: int) -> tuple[I32, I32, I32, I32]:
+def _details(space: Workspace, wanted: int) -> tuple[I32, I32, I32, I32]:
     """The rest of what `run` found: the texts' bounds among the ids, starts, ends and words."""
     texts, found = space.counts.size, space.found
     bounds, total = reserve(space.counts, texts + 1), 0
@@ -183,6 +185,11 @@ def details(space: Workspace, wanted: int) -> tuple[I32, I32, I32, I32]:
         found.ends.items[:spans],
         filled(space.words),
     )
+
+
+def tokens(pipeline: Pipeline, space: Workspace, batch: Any, wanted: int) -> Tokens:
+    ids = run.compiled(pipeline, space, batch, IDS | wanted, NO_LIMIT)
+    return Tokens(ids, *_details.compiled(space, wanted))
 
 
 @entry

@@ -14,6 +14,7 @@ from tokend.engine.utf8 import starts_with
 from tokend.native import (
     I32,
     U8,
+    UNUSED,
     Bytes,
     Ints,
     Struct,
@@ -45,7 +46,7 @@ class Front(Struct):
     raw_tokens: Matcher
     steps: list[Step]
     normalized_tokens: Matcher
-    prefixer: Prefixer | None = None
+    prefixer: Prefixer = UNUSED
     has_prefixer: bool = False
     needs_origins: bool = False
     splitter: Splitter

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tokend.engine import pipeline
-from tokend.engine.batch import join
+from tokend.engine.batch import Texts, join, single
 from tokend.engine.decoder import Decoder
 from tokend.engine.description import Description
 from tokend.engine.explain import Explainer, Explanation
@@ -63,17 +63,20 @@ class Tokenizer:
         )
         pieces = max(len(description.tokens), 1 << 17) if cache_pieces is None else cache_pieces
         self._workspaces = Workspaces(pieces, self._seed)
-        self._kernel = pipeline.run.compiled
 
     def count(
-        self, text: str, *, add_special_tokens: bool = True, parse_special_tokens: bool = False
+        self,
+        text: str | bytes,
+        *,
+        add_special_tokens: bool = True,
+        parse_special_tokens: bool = False,
     ) -> int:
         wanted = TEMPLATE * add_special_tokens | PARSE_SPECIAL * parse_special_tokens
-        return self._run((text,), wanted, NO_LIMIT).item()
+        return self._workspaces.run(self._pipeline, single(text), wanted).item()
 
     def count_batch(
         self,
-        texts: Sequence[str],
+        texts: Texts,
         *,
         add_special_tokens: bool = True,
         parse_special_tokens: bool = False,
@@ -83,17 +86,22 @@ class Tokenizer:
         wanted = TEMPLATE * add_special_tokens | PARSE_SPECIAL * parse_special_tokens
         if limit is not None and limit < 0:
             raise InvalidInput(f"limit is {limit}, and must not be negative")
-        return self._run(texts, wanted, NO_LIMIT if limit is None else limit) if texts else _NONE
+        limit = NO_LIMIT if limit is None else limit
+        return self._workspaces.run(self._pipeline, join(texts), wanted, limit)[: len(texts)]
 
     def encode(
-        self, text: str, *, add_special_tokens: bool = True, parse_special_tokens: bool = False
+        self,
+        text: str | bytes,
+        *,
+        add_special_tokens: bool = True,
+        parse_special_tokens: bool = False,
     ) -> I32:
         wanted = TEMPLATE * add_special_tokens | PARSE_SPECIAL * parse_special_tokens
-        return self._run((text,), IDS | wanted, NO_LIMIT)
+        return self._workspaces.run(self._pipeline, single(text), IDS | wanted)
 
     def tokenize(
         self,
-        texts: Sequence[str],
+        texts: Texts,
         *,
         parse_special_tokens: bool = False,
         unit: Unit | None = None,
@@ -102,18 +110,18 @@ class Tokenizer:
         """The texts' own tokens, with their spans if a `unit` is given."""
         if not texts:
             return Tokens(_NONE, np.zeros(1, np.int32), _NONE, _NONE, _NONE)
-        wanted = IDS | PARSE_SPECIAL * parse_special_tokens | WORDS * words
+        wanted = PARSE_SPECIAL * parse_special_tokens | WORDS * words
         wanted |= 0 if unit is None else SPANS | unit << UNIT_SHIFT
         batch = join(texts)
-        with self._workspaces.lend(len(batch)) as space:
-            ids = self._kernel(self._pipeline, space, batch, wanted, NO_LIMIT)
-            return Tokens(ids, *pipeline.details.compiled(space, wanted))
+        return self._workspaces.lend(
+            len(batch), lambda space: pipeline.tokens(self._pipeline, space, batch, wanted)
+        )
 
     def encode_batch(
         self,
-        texts: Sequence[str],
+        texts: Texts,
         *,
-        pairs: Sequence[str] | None = None,
+        pairs: Texts | None = None,
         add_special_tokens: bool = True,
         parse_special_tokens: bool = False,
         unit: Unit | None = None,
@@ -149,12 +157,15 @@ class Tokenizer:
         """The ids of a rendered chat template. Special tokens are parsed, but no added token is
         matched where it overlaps one of the `plain` spans, which are code points, in order."""
         edges = [0, *(edge for span in plain for edge in span)]
-        batch = join([text])
+        batch = single(text)
         sizes = [len(text[start:end].encode()) for start, end in itertools.pairwise(edges)]
         shields = np.cumsum(sizes, dtype=np.int32)
-        with self._workspaces.lend(len(batch)) as space:
+
+        def run(space: pipeline.Workspace) -> I32:
             shielded = dataclasses.replace(space, shields=shields)
-            return self._kernel(self._pipeline, shielded, batch, IDS | PARSE_SPECIAL, NO_LIMIT)
+            return pipeline.tokens(self._pipeline, shielded, batch, PARSE_SPECIAL).ids
+
+        return self._workspaces.lend(len(batch), run)
 
     def explain(self, text: str, *, parse_special_tokens: bool = False) -> Explanation:
         """The text's pieces, and the steps by which each becomes its tokens."""
@@ -165,16 +176,11 @@ class Tokenizer:
         """How many pieces this process has looked up, and how many of them no cache held."""
         return self._workspaces.statistics()
 
-    def _run(self, texts: Sequence[str], wanted: int, limit: int) -> I32:
-        batch = join(texts)
-        with self._workspaces.lend(len(batch)) as space:
-            return self._kernel(self._pipeline, space, batch, wanted, limit)
-
     def _seed(self, space: pipeline.Workspace, pieces: int) -> None:
-        """Look up the first tokens' own texts, the commonest last so that nothing displaces them."""
+        """Look up the first tokens' own texts, the commonest last, so that none displaces them."""
         texts = []
         for token in respell(self.description.tokens[:pieces], self._space.encode())[::-1]:
             with contextlib.suppress(UnicodeDecodeError):
                 texts.append(token.decode())
         with contextlib.suppress(InvalidInput):  # a model may be unable to encode its own tokens
-            self._kernel(self._bare, space, join(texts), 0, NO_LIMIT)
+            pipeline.tokens(self._bare, space, join(texts), 0)

@@ -9,7 +9,7 @@ import numpy as np
 from tokend.engine import pipeline
 from tokend.engine.batch import join
 from tokend.engine.models.model import NO_MODEL, Model
-from tokend.engine.pipeline import IDS, NO_LIMIT, PARSE_SPECIAL
+from tokend.engine.pipeline import PARSE_SPECIAL
 from tokend.engine.prepare import Front
 from tokend.engine.tokens import Tokens
 from tokend.engine.workspaces import build_workspace
@@ -33,7 +33,5 @@ def transcribe(front: Front, texts: Sequence[str], wanted: int = PARSE_SPECIAL) 
     stages = pipeline.Pipeline(
         front=front, model=Model(algorithm=NO_MODEL), prefix=nothing, suffix=nothing
     )
-    sizes = pipeline.run(stages, space, join(texts), IDS | wanted, NO_LIMIT)
-    return Transcript(
-        pipeline.take_notes(space)[0], Tokens(sizes, *pipeline.details(space, wanted))
-    )
+    tokens = pipeline.tokens(stages, space, join(texts), wanted)
+    return Transcript(pipeline.take_notes(space)[0], tokens)

@@ -8,18 +8,20 @@ run beside that one. Each is made when first needed, and starts out knowing the 
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
+from tokend.engine import pipeline
 from tokend.engine.cache import build_cache
 from tokend.engine.lookup import Lookup
 from tokend.engine.models.job import Job
-from tokend.engine.pipeline import Workspace
-from tokend.native import I64
+from tokend.engine.pipeline import NO_LIMIT, Pipeline, Workspace
+from tokend.native import I32, I64
 
-KEPT_BATCH_BYTES = 2 << 20  # the scratch space of a larger batch goes back to the system
+_Result = TypeVar("_Result")
+_KEPT_BATCH_BYTES = 2 << 20  # the scratch space of a larger batch goes back to the system
 
 _SMALL_CACHE_PIECES = 1 << 15
 _SMALL_CACHES = 15
@@ -31,7 +33,7 @@ def build_workspace(pieces: int = 0, *, explain: bool = False) -> Workspace:
     return Workspace(lookup=Lookup(cache=build_cache(pieces), statistics=statistics, job=job))
 
 
-def emptied(space: Workspace) -> Workspace:
+def _emptied(space: Workspace) -> Workspace:
     """The same cache with new scratch space."""
     return Workspace(lookup=Lookup(cache=space.lookup.cache, statistics=space.lookup.statistics))
 
@@ -40,19 +42,29 @@ class Workspaces:
     def __init__(self, pieces: int, seed: Callable[[Workspace, int], None]) -> None:
         """`seed(workspace, n)` puts the n commonest pieces in a new cache."""
         self._pieces, self._seed = pieces, seed
-        self.forget()
+        self._run: Callable[..., I32] = pipeline.run.compiled
+        self._forget()
         _everyone.add(self)
 
-    def forget(self) -> None:
-        self.large: list[Workspace] = []  # holds it while it is free
-        self._small: list[Workspace] = []
-        self._statistics: list[I64] = []
-        self._large_unmade = threading.Lock()
-        self._small_turns = threading.Semaphore(_SMALL_CACHES)
+    def run(self, stages: Pipeline, batch: bytes, wanted: int, limit: int = NO_LIMIT) -> I32:
+        """`pipeline.run` in a borrowed workspace. Most calls come this way, so it is kept lean."""
+        if len(batch) <= _KEPT_BATCH_BYTES:
+            try:
+                space = self._large.pop()
+            except IndexError:
+                pass
+            else:
+                try:
+                    return self._run(stages, space, batch, wanted, limit)
+                except BaseException:
+                    space = _emptied(space)
+                    raise
+                finally:
+                    self._large.append(space)
+        return self.lend(len(batch), lambda space: self._run(stages, space, batch, wanted, limit))
 
-    @contextmanager
-    def lend(self, batch_bytes: int) -> Iterator[Workspace]:
-        home, pieces = self.large, self._pieces
+    def lend(self, batch_bytes: int, job: Callable[[Workspace], _Result]) -> _Result:
+        home, pieces = self._large, self._pieces
         if (space := _take(home)) is None and not self._large_unmade.acquire(blocking=False):
             self._small_turns.acquire()
             home, pieces = self._small, min(pieces, _SMALL_CACHE_PIECES)
@@ -60,11 +72,12 @@ class Workspaces:
         keep_scratch = False
         try:
             space = self._make(pieces) if space is None else space
-            yield space
-            keep_scratch = batch_bytes <= KEPT_BATCH_BYTES
+            result = job(space)
+            keep_scratch = batch_bytes <= _KEPT_BATCH_BYTES
+            return result
         finally:
             if space is not None:
-                home.append(space if keep_scratch else emptied(space))
+                home.append(space if keep_scratch else _emptied(space))
             if home is self._small:
                 self._small_turns.release()
 
@@ -78,7 +91,14 @@ class Workspaces:
         self._seed(space, pieces)
         space.lookup.statistics[:] = 0
         self._statistics.append(space.lookup.statistics)
-        return emptied(space)
+        return _emptied(space)
+
+    def _forget(self) -> None:
+        self._large: list[Workspace] = []  # holds it while it is free
+        self._small: list[Workspace] = []
+        self._statistics: list[I64] = []
+        self._large_unmade = threading.Lock()
+        self._small_turns = threading.Semaphore(_SMALL_CACHES)
 
 
 def _take(free: list[Workspace]) -> Workspace | None:
@@ -88,7 +108,12 @@ def _take(free: list[Workspace]) -> Workspace | None:
         return None
 
 
-# A child must not wait for a workspace that a thread of its parent held, and caches that it shared
-# with its parent would be copied piecemeal, losing their large pages.
+def _after_fork() -> None:
+    """A child must not wait for a workspace that a thread of its parent held. And a cache that it
+    shared with its parent would be copied piecemeal, losing its large pages."""
+    for workspaces in _everyone:
+        workspaces._forget()
+
+
 _everyone: weakref.WeakSet[Workspaces] = weakref.WeakSet()
-os.register_at_fork(after_in_child=lambda: [each.forget() for each in _everyone])
+os.register_at_fork(after_in_child=_after_fork)

@@ -28,7 +28,7 @@ from tokend.native.intrinsics import (
     wrapping_product,
 )
 from tokend.native.spans import F64, I32, I64, U8, U16, U32
-from tokend.native.structs import Struct
+from tokend.native.structs import UNUSED, Struct
 from tokend.native.vectors import Bytes, Floats, Ints, Shorts, append, extend, filled, reserve
 
 __all__ = [
@@ -38,6 +38,7 @@ __all__ = [
     "U8",
     "U16",
     "U32",
+    "UNUSED",
     "Bytes",
     "Floats",
     "Ints",

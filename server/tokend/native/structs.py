@@ -16,7 +16,6 @@ import dataclasses
 import functools
 import struct
 import typing
-from types import UnionType
 from typing import Any, dataclass_transform
 
 import numpy as np
@@ -25,6 +24,8 @@ from numba.core import cgutils
 from numba.core.typing import templates
 
 from tokend.native.spans import WORD, SpanModel, SpanType, call_c, hook
+
+UNUSED: Any = None
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
 _FORMATS = {types.int64: "q", types.float64: "d", types.boolean: "?7x"}
@@ -35,7 +36,7 @@ class Struct(bytearray):
     """Subclasses are dataclasses whose bytes are their fields, as a kernel reads them.
 
     A field of type `list[SomeStruct]` is a sequence that a kernel can index and take the `len` of.
-    One of type `SomeStruct | None` must be left alone by kernels when it is None.
+    A struct field that no kernel is going to read may be given as UNUSED.
     """
 
     __eq__ = object.__eq__
@@ -51,7 +52,7 @@ class Struct(bytearray):
 
     def _pack(self, kind: Any, value: Any) -> bytes:
         if isinstance(kind, StructType):
-            return struct.pack("P", 0 if value is None else _address(value))
+            return struct.pack("P", 0 if value is UNUSED else _address(value))
         if isinstance(kind, StructListType):
             value = np.array([_address(item) for item in value], np.int64)
             self._kept.append(value)
@@ -90,8 +91,6 @@ def numba_type(annotation: Any) -> Any:
     origin, args = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is tuple:
         return types.Tuple([numba_type(arg) for arg in args])
-    if origin is UnionType:
-        return numba_type(args[0])
     if origin is list:
         return StructListType(numba_type(args[0]))
     if origin is np.ndarray:

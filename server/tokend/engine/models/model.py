@@ -16,18 +16,18 @@ from tokend.engine.models.wordpiece import WordPiece, build_wordpiece, wordpiece
 from tokend.engine.strings import as_array, pack
 from tokend.engine.trie import NOTHING, Trie, build_trie, longest_prefix
 from tokend.errors import ModelError
-from tokend.native import I64, U8, Struct, inline, kernel
+from tokend.native import I64, U8, UNUSED, Struct, inline, kernel
 
 BPE, WORDPIECE, UNIGRAM, NO_MODEL = range(4)
 
 
 class Model(Struct):
     algorithm: int
-    bpe: Bpe | None = None
-    wordpiece: WordPiece | None = None
-    unigram: Unigram | None = None
+    bpe: Bpe = UNUSED
+    wordpiece: WordPiece = UNUSED
+    unigram: Unigram = UNUSED
     joints: U8 = field(default_factory=lambda: as_array(""))  # empty unless pieces can be cut
-    unmergeable: Trie | None = None  # tokens that a whole piece becomes, though no merges make them
+    unmergeable: Trie = UNUSED  # tokens that a whole piece becomes, though no merges make them
     has_unmergeable: bool = False
 
 

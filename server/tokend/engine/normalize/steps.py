@@ -14,7 +14,7 @@ from tokend.engine.split.splitter import Pieces, Scan, Splitter, build_splitter,
 from tokend.engine.strings import as_array
 from tokend.engine.utf8 import skip_back, skip_forward
 from tokend.errors import ModelError
-from tokend.native import U8, Bytes, Ints, Struct, filled, inline, kernel
+from tokend.native import U8, UNUSED, Bytes, Ints, Struct, filled, inline, kernel
 
 _MAP, _FORM, _GRAPHEME_RULES, _LONGEST_RULES, _REPLACE, _PREPEND, _STRIP_LEFT, _STRIP_RIGHT = range(
     8
@@ -23,10 +23,10 @@ _MAP, _FORM, _GRAPHEME_RULES, _LONGEST_RULES, _REPLACE, _PREPEND, _STRIP_LEFT, _
 
 class Step(Struct):
     kind: int
-    char_map: CharMap | None = None
-    form: Form | None = None
-    rules: Rules | None = None
-    matcher: Splitter | None = None
+    char_map: CharMap = UNUSED
+    form: Form = UNUSED
+    rules: Rules = UNUSED
+    matcher: Splitter = UNUSED
     data: U8 = field(default_factory=lambda: as_array(""))  # text to insert, or a set of characters
 
 

@@ -23,7 +23,7 @@ class Fallback:
         try:
             self._pattern = regex.compile(pattern)
         except regex.error as error:
-            raise ModelError(f"the pattern {split.pattern!r} is not valid: {error.msg}") from None
+            raise ModelError(f"the pattern {split.pattern!r} is not valid: {error}") from None
         self._split, self._space = split, space
         signature = ctypes.CFUNCTYPE(
             ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64

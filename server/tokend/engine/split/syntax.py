@@ -215,9 +215,9 @@ class _Parser:
             return min(int(found[1] or found[2] or found[3], 16), unicode.CODE_POINTS - 1)
         if found := self.take(r"\\([tnrfvae])"):
             return ord(_CONTROLS[found[1]])
-        if found := self.take(r"\\([^0-9A-Za-z])|([^\\])"):
-            return ord(found[1] or found[2])
-        self.refuse("an early end, or an escape that tokend does not support,")
+        if not (found := self.take(r"\\([^0-9A-Za-z])|([^\\])")):
+            self.refuse("an early end, or an escape that tokend does not support,")
+        return ord(found[1] or found[2])
 
     def named(self, name: str, negated: bool) -> int:
         try:
