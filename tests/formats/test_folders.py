@@ -9,6 +9,7 @@ import pytest
 from tests import models
 from tests.parity import texts
 from tests.parity.judges import judge_of
+from tokend.engine.tokens import Unit
 from tokend.errors import ModelError
 from tokend.formats import load
 from tokend.formats.detect import read
@@ -88,10 +89,27 @@ def test_chat_templates_and_their_variables_are_found(folder):
     assert load(folder(chat_template_jinja="new")).chat_templates["default"] == "new"
 
 
-@pytest.mark.parametrize("length", [10**30, float("inf"), None])
-def test_a_length_that_means_unknown_is_none(folder, length):
-    model = load(folder(tokenizer_config_json={"model_max_length": length}))
-    assert model.tokenizer.description.max_length is None
+@pytest.mark.parametrize(
+    ("config", "length"),
+    [
+        ({"max_len": 512}, 512),
+        ({"model_max_length": 10**30}, None),
+        ({"model_max_length": float("inf")}, None),
+        ({"model_max_length": None}, None),
+    ],
+)
+def test_the_maximum_length_may_be_unknown(folder, config, length):
+    assert load(folder(tokenizer_config_json=config)).tokenizer.description.max_length == length
+
+
+def test_mpnet_frames_pairs_and_masks_as_roberta_does(folder):
+    words = "<s>\n<pad>\n</s>\n[UNK]\na\n<mask>\n"
+    tokenizer = load(folder(vocab_txt=words, config_json={"model_type": "mpnet"})).tokenizer
+    found = tokenizer.encode_batch(
+        ["a <mask>"], pairs=["a"], parse_special_tokens=True, unit=Unit.CODE_POINTS
+    )
+    assert found.ids.tolist() == [0, 4, 5, 2, 2, 4, 2]
+    assert (found.starts[2], found.ends[2]) == (2, 8)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +118,8 @@ def test_a_length_that_means_unknown_is_none(folder, length):
         ({"vocab_txt": WORDS.replace("the", "\nthe")}, "line 5 is blank"),
         ({"vocab_txt": "Dear diary,\n"}, r"'\[UNK\]' is not in the vocabulary"),
         ({"vocab_txt": "[UNK]\n"}, r"'\[CLS\]' is not in the vocabulary"),
+        ({"vocab_txt": ""}, "vocab.txt is empty"),
+        ({"vocab_json": {"Ġ": 0}, "merges_txt": ""}, "merges are cut short"),
         ({"vocab_json": {"a": 0}}, "needs merges.txt"),
         ({"vocab_json": {"a": 0, "a</w>": 1}, "merges_txt": ""}, "not a byte-level"),
         ({"tokenizer_config_json": {"tokenizer_class": "BertJapaneseTokenizer"}}, "bertjapanese"),

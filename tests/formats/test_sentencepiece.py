@@ -60,7 +60,7 @@ def test_what_is_unsupported_or_corrupt_is_refused_by_name(save, change, cause):
 
 def test_a_file_cut_short_anywhere_is_refused(tmp_path):
     data = small("BPE").SerializeToString()
-    for size in range(len(data)):
+    for size in range(1, len(data)):
         (tmp_path / "tokenizer.model").write_bytes(data[:size])
         with pytest.raises(ModelError, match="cut short"):
             load(str(tmp_path))

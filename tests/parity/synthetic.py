@@ -68,6 +68,16 @@ PRE_TOKENIZERS = [
         invert=BOTH,
     ),
 ]
+PUBLISHED_PATTERNS = {
+    "a character each": "",
+    "any character": ".",
+    "BLOOM": r" ?[^(\s|[.,!?…。，、।۔،])]+",
+    "CLIP": r"<\|startoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+",
+    "digits from the right": r"\d{1,3}(?=(?:\d{3})*\b)",
+    "DeepSeek Coder": r"\s?[!-/:-~！-／：-～‘-‟\u3000-。]+|\s+$|[一-龥ࠀ-一가-퟿]+",
+    "Kimi": r"[\p{Han}]+|[\p{Lu}\p{Lo}&&[^\p{Han}]]*[\p{Ll}\p{M}&&[^\p{Han}]]+(?i:'s|'ll)?",
+    "words": r"\w+|[^\w\s]+|[[:space:]]",
+}
 BYTE_LEVELS = every("ByteLevel", add_prefix_space=BOTH, trim_offsets=[True], use_regex=BOTH)
 MODELS = [
     *every("BPE", unk_token=[None, "<unk>"], fuse_unk=BOTH, byte_fallback=BOTH),

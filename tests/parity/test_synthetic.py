@@ -6,7 +6,7 @@ import random
 import pytest
 import tokenizers
 
-from tests.parity import synthetic
+from tests.parity import synthetic, texts
 from tests.parity.judges import Tokenizers
 from tokend.formats import load
 
@@ -22,7 +22,7 @@ def rng(request):
 
 @pytest.fixture
 def check(tmp_path, rng):
-    def check(file):
+    def check(file, more=()):
         path = tmp_path / "tokenizer.json"
         path.write_text(json.dumps(file))
         tokenizer, judge = (
@@ -30,7 +30,7 @@ def check(tmp_path, rng):
             Tokenizers(tokenizers.Tokenizer.from_file(str(path))),
         )
         for parse in (False, True):
-            judge.check(tokenizer, synthetic.random_texts(rng, 100), parse=parse)
+            judge.check(tokenizer, [*synthetic.random_texts(rng, 100), *more], parse=parse)
 
     return check
 
@@ -43,6 +43,13 @@ def test_normalizer(check, rng, normalizer):
 @pytest.mark.parametrize("splitter", synthetic.PRE_TOKENIZERS, ids=label)
 def test_pre_tokenizer(check, rng, splitter):
     check(synthetic.file(rng, pre_tokenizers=[splitter]))
+
+
+@pytest.mark.parametrize("name", synthetic.PUBLISHED_PATTERNS)
+def test_published_pattern(check, rng, name):
+    pattern = {"Regex": synthetic.PUBLISHED_PATTERNS[name]}
+    splitter = synthetic.step("Split", pattern=pattern, behavior="Isolated", invert=False)
+    check(synthetic.file(rng, pre_tokenizers=[splitter]), texts.SAMPLES)
 
 
 @pytest.mark.parametrize("splitter", synthetic.BYTE_LEVELS, ids=label)

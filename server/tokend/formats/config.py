@@ -21,6 +21,7 @@ FILES = (
     "additional_chat_templates/*.jinja",
 )
 
+_TOKEN_NAMES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
 _Token = str | AddedToken
 
 
@@ -31,25 +32,25 @@ class _NamedTemplate(msgspec.Struct):
 
 class Config(msgspec.Struct):
     family: str | None = None  # the tokenizer's class or the model's type, as "gpt2" or "bert"
-    model_max_length: float | None = None
+    model_max_length: float = 0
     chat_template: str | list[_NamedTemplate] | None = None
     chat_templates: dict[str, str] = {}
     named_tokens: dict[str, _Token] = {}  # "bos_token", "eos_token" and the like
-    additional_special_tokens: list[_Token] | None = None
+    additional_special_tokens: list[_Token] = []
     added_tokens_decoder: dict[Id, AddedToken] = {}
-    add_bos_token: bool | None = None
-    add_eos_token: bool | None = None
-    add_prefix_space: bool | None = None
+    add_bos_token: bool = False
+    add_eos_token: bool = False
+    add_prefix_space: bool = False
     trim_offsets: bool = True
     do_lower_case: bool | None = None
     strip_accents: bool | None = None
     tokenize_chinese_chars: bool = True
     do_basic_tokenize: bool = True
-    never_split: list[str] | None = None
+    never_split: list[str] = []
 
     @property
     def max_length(self) -> int | None:
-        length = self.model_max_length or 0
+        length = self.model_max_length
         return int(length) if 0 < length < 2**31 else None  # 1e30 is written for "unknown"
 
     @property
@@ -62,7 +63,7 @@ class Config(msgspec.Struct):
         """For a format that lists none: the `usual` ones by id, and those stated here."""
         tokens = {**usual, **self.added_tokens_decoder}
         ids = {token.content: id for id, token in tokens.items()}
-        for token in (*self.named_tokens.values(), *(self.additional_special_tokens or ())):
+        for token in (*self.named_tokens.values(), *self.additional_special_tokens):
             if (id := ids.get(_content(token), vocab.get(_content(token)))) is not None:
                 stated = tokens.get(id, AddedToken(token)) if isinstance(token, str) else token
                 tokens[id] = msgspec.structs.replace(stated, special=True)
@@ -78,15 +79,13 @@ def read(folder: Path) -> Config:
     extra = stated.get("extra_special_tokens")
     if isinstance(extra, list):
         stated.setdefault("additional_special_tokens", extra)
-    stated["named_tokens"] = (extra if isinstance(extra, dict) else {}) | {
-        name: token
-        for name, token in stated.items()
-        if name.endswith("_token") and isinstance(token, str | dict)
-    }
+    named = {name: stated[name] for name in _TOKEN_NAMES if stated.get(name)}
+    stated["named_tokens"] = named | (extra if isinstance(extra, dict) else {})
+    stated.setdefault("model_max_length", stated.get("max_len", 0))
     stated["family"] = _family(stated, _json(folder / "config.json"))
     stated.setdefault("chat_template", _json(folder / "chat_template.json").get("chat_template"))
     with blaming("tokenizer_config.json"):
-        config = msgspec.convert(stated, Config, str_keys=True)
+        config = msgspec.convert(stated, Config, strict=False, str_keys=True)
     config.chat_templates = _chat_templates(config, folder)
     return config
 
@@ -96,7 +95,8 @@ def _json(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
     with blaming(path.name):
-        return msgspec.convert(json.loads(path.read_bytes()), dict[str, Any])
+        members = msgspec.convert(json.loads(path.read_bytes()), dict[str, Any])
+    return {name: value for name, value in members.items() if value is not None}
 
 
 def _family(tokenizer: dict[str, Any], model: dict[str, Any]) -> str | None:

@@ -47,12 +47,14 @@ def read(path: Path, encoding: str | None = None) -> Found:
     data = files.read(path)
     digest = hashlib.sha256(data)
     settings = Config() if encoding in openai.RANKED else config.read(path.parent)
+    if not data:
+        raise ModelError(f"{path.name} is empty")
     if data.startswith(b"version https://git-lfs"):
         raise ModelError("this is a Git LFS pointer, not the file: run `git lfs pull`")
     if ranks.LINE.match(data):
         scheme, encoding = _scheme(path, data, encoding)
         description = ranks.describe(ranks.parse(data), scheme)
-    elif path.suffix == ".txt":
+    elif path.suffix.lower() == ".txt":
         description = vocab_files.wordpiece(data, settings)
     elif path.suffix != ".json" and not re.match(rb'\s*\{\s*"', data):
         description = sentencepiece.describe(data, settings)

@@ -4,7 +4,7 @@ They hold a vocabulary and no more. The rest follows from the model's family, an
 here as the tokenizer.json that `transformers` would make of them.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from tokend.engine import description as d
@@ -22,6 +22,7 @@ _BERT = {None, "bert", "distilbert", "electra", "mobilebert", "squeezebert", "co
 _ROBERTA_NAMES = {"cls_token": "<s>", "sep_token": "</s>", "pad_token": "<pad>"}
 _ROBERTA_NAMES |= {"unk_token": "<unk>", "mask_token": "<mask>"}
 _BERT_NAMES = {name: f"[{name.removesuffix('_token').upper()}]" for name in _ROBERTA_NAMES}
+_TRIMMING = {"type": "RobertaProcessing", "trim_offsets": True, "add_prefix_space": False}
 _QWEN2_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -34,19 +35,20 @@ def byte_level_bpe(vocab_json: bytes, merges_txt: bytes, config: Config) -> d.De
     vocab = parse(vocab_json, dict[str, Id])
     if "Ġ" not in vocab or "a</w>" in vocab:
         raise ModelError("this is not a byte-level vocabulary like GPT-2's: use its tokenizer.json")
-    byte_level = {"type": "ByteLevel", "add_prefix_space": bool(config.add_prefix_space)}
+    merges = [line for line in lines(merges_txt) if line]
+    if not merges or len(merges) < 0.95 * len(vocab) - 400:  # a merge makes nearly every token
+        raise ModelError(f"the merges are cut short: {len(merges)} for {len(vocab)} tokens")
     file = TokenizerJson(
-        Model(vocab, merges=[line for line in lines(merges_txt) if line]),
-        pre_tokenizer=byte_level,
+        Model(vocab, merges=merges),
+        pre_tokenizer={"type": "ByteLevel", "add_prefix_space": config.add_prefix_space},
         decoder={"type": "ByteLevel"},
     )
     if config.family in _ROBERTA:
         names = _ROBERTA_NAMES | config.token_names
-        trimming = {"trim_offsets": config.trim_offsets, "type": "RobertaProcessing"}
-        file.post_processor = byte_level | trimming | _ends(names, vocab)
-        usual = [AddedToken(text, True, lstrip=text == "<mask>") for text in names.values()]
-        return _describe(file, vocab, usual, config)
-    description = _describe(file, vocab, [AddedToken("<|endoftext|>", special=True)], config)
+        stated = {"trim_offsets": config.trim_offsets, "add_prefix_space": config.add_prefix_space}
+        file.post_processor = _TRIMMING | stated | _ends(names, vocab)
+        return _describe(file, vocab, names.values(), config)
+    description = _describe(file, vocab, ["<|endoftext|>"], config)
     if config.family in _QWEN2:
         splitter = d.Split(_QWEN2_PATTERN)
         return replace(description, normalizers=(d.UnicodeForm("NFC"),), pre_tokenizers=(splitter,))
@@ -82,16 +84,15 @@ def wordpiece(vocab_txt: bytes, config: Config) -> d.Description:
         decoder={"type": "WordPiece", "prefix": "##", "cleanup": True},
     )
     if names["unk_token"] in vocab:  # or else the model's own error says more
-        roberta_like = {"trim_offsets": False} if config.family == "mpnet" else {}
-        file.post_processor = _ends(names, vocab) | roberta_like
-    return _describe(file, vocab, [AddedToken(text, True) for text in names.values()], config)
+        file.post_processor = _ends(names, vocab) | (_TRIMMING if config.family == "mpnet" else {})
+    return _describe(file, vocab, names.values(), config)
 
 
 def with_stated_ends(description: d.Description, config: Config) -> d.Description:
     """`description`, framing each text as `add_bos_token` and `add_eos_token` ask."""
     ids = {token.content: token.id for token in description.added_tokens}
 
-    def end(name: str, wanted: bool | None, usual: str) -> Iterator[int]:
+    def end(name: str, wanted: bool, usual: str) -> Iterator[int]:
         if wanted:
             if (token := config.token_names.get(name, usual)) not in ids:
                 raise ModelError(f"the {name} {token!r} is not in the vocabulary")
@@ -104,9 +105,13 @@ def with_stated_ends(description: d.Description, config: Config) -> d.Descriptio
 
 
 def _describe(
-    file: TokenizerJson, vocab: Mapping[str, int], usual: list[AddedToken], config: Config
+    file: TokenizerJson, vocab: Mapping[str, int], special: Iterable[str], config: Config
 ) -> d.Description:
-    added = {vocab[token.content]: token for token in usual if token.content in vocab}
+    added = {
+        vocab[text]: AddedToken(text, special=True, lstrip=text == "<mask>")
+        for text in special
+        if text in vocab
+    }
     return replace(tokenizer_json.describe(file), added_tokens=config.added_tokens(vocab, added))
 
 
