@@ -31,8 +31,9 @@ def save(tmp_path):
 def test_encodings_and_model_names_are_tiktokens():
     assert sorted(ENCODINGS) == sorted(tiktoken.list_encoding_names())
     assert OPENAI_MODELS == MODEL_TO_ENCODING
-    for name in (f"{prefix}-2024" for prefix in MODEL_PREFIX_TO_ENCODING):
-        assert encoding_for_model(name) == tiktoken.encoding_name_for_model(name) or "ft:" in name
+    for prefix, encoding in MODEL_PREFIX_TO_ENCODING.items():
+        name = f"{prefix}:acme::id" if prefix.startswith("ft:") else f"{prefix}2024"
+        assert encoding_for_model(name) == encoding
 
 
 @pytest.mark.parametrize(
@@ -42,11 +43,12 @@ def test_encodings_and_model_names_are_tiktokens():
         ("ft:gpt-4.1-2025-04-14:acme::id", "o200k_base"),
         ("ft:gpt-3.5-turbo-0125:acme::id", "cl100k_base"),
         ("ft:davinci-002:acme::id", "cl100k_base"),
+        ("computer-use-preview-2025-03-11", "o200k_base"),
         ("ft:", None),
         ("claude", None),
     ],
 )
-def test_a_fine_tune_has_its_base_models_encoding(name, encoding):
+def test_fine_tunes_and_newer_models_have_an_encoding(name, encoding):
     assert encoding_for_model(name) == encoding
 
 

@@ -80,7 +80,8 @@ _MODELS = {
 OPENAI_MODELS = {name: encoding for encoding, names in _MODELS.items() for name in names.split()}
 
 _PREFIXES = {
-    "o200k_base": "o1- o3- o4-mini- gpt-5 gpt-4.5- gpt-4.1- chatgpt-4o- gpt-4o-",
+    "o200k_base": "o1- o3- o4-mini- gpt-5 gpt-4.5- gpt-4.1- chatgpt-4o- gpt-4o-"
+    " computer-use-preview codex-mini",  # these two tiktoken lacks
     "cl100k_base": "gpt-4- gpt-3.5-turbo- gpt-35-turbo-",
     "o200k_harmony": "gpt-oss-",
 }

@@ -6,7 +6,6 @@ import os
 import re
 import tempfile
 import threading
-import time
 import urllib.error
 import urllib.request
 from concurrent.futures import Future
@@ -39,12 +38,11 @@ VOCABULARIES = (
     "vocab.txt",
 )
 OPENAI_URL = "https://openaipublic.blob.core.windows.net/encodings"
-ANSWER_SECONDS = 4.0  # a host that says nothing for this long is out of reach
+ANSWER_SECONDS = 5.0  # a host that says nothing for this long is out of reach
 STALL_SECONDS = 15.0
 
 _REPOSITORY = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?:@([\w./-]+))?", re.ASCII)
 _FILE_SUFFIXES = (".json", ".txt", ".model", ".tiktoken")
-_silent_until: dict[str, float] = {}  # by host, so that several models wait for it only once
 
 
 def locate(source: str) -> tuple[Path, str | None]:
@@ -177,9 +175,7 @@ def _reach(url: str) -> None:
             return answer.set_exception(ConnectionError(getattr(error, "reason", error)))
         return answer.set_result(None)
 
-    if time.monotonic() > _silent_until.get(url, 0):
-        threading.Thread(target=ask, daemon=True).start()
-        with suppress(TimeoutError):
-            return answer.result(ANSWER_SECONDS)
-        _silent_until[url] = time.monotonic() + STALL_SECONDS
+    threading.Thread(target=ask, daemon=True).start()
+    with suppress(TimeoutError):
+        return answer.result(ANSWER_SECONDS)
     raise ConnectionError(f"no answer in {ANSWER_SECONDS:g} s")
