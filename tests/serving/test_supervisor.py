@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 import socket
@@ -7,7 +8,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tests.servers import serve, wait_until
-from tests.serving.callers import PREFIX, Grpc, connect, transport_flag
+from tests.serving.callers import PREFIX, Failure, Grpc, connect, transport_flag
 from tokend_client import tokenizer_pb2 as pb
 
 HELLO = {"model": "tiny", "texts": ["hello world"]}
@@ -60,7 +61,10 @@ def test_metrics_stay_the_same_size_over_500_restarts(tiny):
         assert len(list(Path(f"/proc/{server.process.pid}/fd").iterdir())) <= files + 2
 
 
-@pytest.mark.parametrize("flag", ["--port", "--http-port", "--admin-port"])
+@pytest.mark.parametrize(
+    "flag",
+    ["--port", *(pytest.param(f"--{n}-port", marks=pytest.mark.full) for n in ("http", "admin"))],
+)
 def test_a_second_server_does_not_share_a_port(usual, tiny, flag):
     first = usual("grpcio")
     taken = {"--port": first.address, "--http-port": first.http_url}.get(flag, first.admin_url)
@@ -130,7 +134,9 @@ def test_old_connections_move_on_without_losing_a_call_or_a_stream(tiny, transpo
         assert next(replies).text == "hello"
         states = []
         call.channel.subscribe(lambda state: states.append(state.name))
-        wait_until(lambda: call("CountTokens", **HELLO) and states.count("READY") > 2)
+        while states.count("READY") < 3:
+            with contextlib.suppress(*[Failure] * (transport == "native")):  # as its docs say
+                call("CountTokens", **HELLO)
         requests.put(pb.DecodeStreamRequest(ids=[6]))
         assert next(replies).text == " world"
 

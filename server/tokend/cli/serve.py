@@ -54,7 +54,8 @@ def _setting(flag: str, kind: Any, text: str) -> Callable[..., Any]:
 @_setting(
     "--max-connection-age",
     click.IntRange(0, 86_400),
-    "Seconds until a client is asked to reconnect, which spreads load; 0 for never.",
+    "Seconds until a client is asked to reconnect, which spreads load; 0 for never.  "
+    "[default: 30, but never on the native transport]",
 )
 @_setting("--drain-delay", _SECONDS, "How long to go on serving, unready, after SIGTERM.")
 @_setting("--drain-timeout", _SECONDS, "How long open calls then get to finish.")

@@ -69,8 +69,8 @@ def _options(settings: Settings) -> list[tuple[str, int]]:
         "http2.min_ping_interval_without_data_ms": 5_000,
         "enable_channelz": 0,
     }
-    if settings.max_connection_age:
-        options["max_connection_age_ms"] = settings.max_connection_age * 1000
+    if settings.connection_age:
+        options["max_connection_age_ms"] = settings.connection_age * 1000
     return [(f"grpc.{name}", value) for name, value in options.items()]
 
 

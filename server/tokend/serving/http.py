@@ -54,7 +54,7 @@ class Listener:
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=75,  # longer than most proxies keep an idle connection
-            limit_connection_max_age=settings.max_connection_age or None,
+            limit_connection_max_age=settings.connection_age or None,
             ssl_context_factory=(lambda *_: _following(identity)) if identity else None,
         )
         self._server = _Server(config)

@@ -17,7 +17,9 @@ from tokend.serving.settings import Settings
 
 class Listener:
     """h2corn neither ages connections nor reloads certificates. So a new server takes over the
-    sockets now and then, and the old one sees its calls out and sends its clients across."""
+    sockets, and the old one sees its calls out and sends its clients across. A call that is sent at
+    that very moment may fail as UNAVAILABLE, so connections are aged only if the operator asks.
+    """
 
     def __init__(
         self, gate: Gate, settings: Settings, identity: Watched[Identity] | None, unix: Path | None

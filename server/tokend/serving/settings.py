@@ -24,7 +24,7 @@ class Settings:
     max_streams: int = 1024
     max_bytes_in_flight: int = 128 << 20
 
-    max_connection_age: int = 30
+    max_connection_age: int | None = None
     drain_delay: float = 2.0
     drain_timeout: float = 20.0
 
@@ -32,3 +32,8 @@ class Settings:
     tls_key: Path | None = None
     tls_client_ca: Path | None = None
     token_file: Path | None = None
+
+    @property
+    def connection_age(self) -> int:
+        """For a listener that can ask a client to reconnect without failing any of its calls."""
+        return 30 if self.max_connection_age is None else self.max_connection_age
