@@ -72,6 +72,16 @@ def test_large_requests_are_bounded_by_bytes_and_leave_room_for_others(cramped, 
         assert call("CountTokens", **LARGE).token_counts == [700_002]
 
 
+def test_a_request_that_states_its_size_is_counted_before_it_arrives(cramped):
+    server = cramped("grpcio")
+    with connect(server, "grpcio") as call:
+        call.metadata = [("tokend-request-bytes", "4000000")]
+        with call.slow_call():
+            wait_until(lambda: server.metric("tokend_bytes_in_flight") == 4_000_000)
+            with pytest.raises(Failure, match="too many bytes"):
+                call("ListModels")
+
+
 def test_open_streams_have_their_own_bound_and_starve_no_call(cramped, transport):
     server = cramped(transport)
     with connect(server, transport) as call:

@@ -60,6 +60,7 @@ class Gate:
         self.medium_lane = ThreadPoolExecutor(1, "medium")
         self.large_lane = ThreadPoolExecutor(1, "large")
         self.in_lanes: set[Future[bytes]] = set()
+        self.queued = 0  # ever
 
     def admit(self, name: str, authorization: str, kind: int = CALLS) -> "Ticket":
         """Let in one of `CALLS` or `STREAMS`, before any of its request is read."""
@@ -160,6 +161,7 @@ class Ticket(Call):
 
         is_medium = SMALL < len(data) * endpoint.cost <= MEDIUM
         future = (gate.medium_lane if is_medium else gate.large_lane).submit(work)
+        gate.queued += 1
         gate.in_lanes.add(future)
         future.add_done_callback(gate.in_lanes.discard)
         return future

@@ -23,6 +23,10 @@ from tokend.serving.rpcs import HEALTH_NAMES, STREAM_PATHS, UNARY_PATHS, method_
 from tokend.serving.settings import Settings
 from tokend.serving.threads import Pool
 
+# grpcio gives a request's size only with the request. A caller that states it can be refused
+# before the upload, which costs a good part of what answering does.
+_SIZE_HEADER = "tokend-request-bytes"
+
 
 class Listener:
     def __init__(
@@ -104,11 +108,12 @@ class _Router(grpc.GenericRpcHandler):
 
     def service(self, handler_call_details: Any) -> Any:
         path, metadata = handler_call_details
-        authorization = dict(metadata).get("authorization", "") if self._gate.tokens else ""
+        headers = dict(metadata)
+        authorization = headers.get("authorization", "")
         try:
             if method := UNARY_PATHS.get(path):
                 ticket = self._gate.admit(method.name, authorization)
-                return _UnaryHandler(partial(_answer, ticket, method))
+                return _UnaryHandler(partial(_answer, ticket, method, headers.get(_SIZE_HEADER)))
             if stream := STREAM_PATHS.get(path):
                 ticket = self._gate.admit(method_name(path), authorization, STREAMS)
                 return _on(self._stream_threads, partial(_converse, ticket, stream))
@@ -133,10 +138,12 @@ def _on(threads: ThreadPoolExecutor, behavior: Any) -> Any:
 
 
 def _answer(
-    ticket: Ticket, method: Method, requests: Iterator[bytes], context: grpc.ServicerContext
+    ticket: Ticket, method: Method, size: str | None, requests: Iterator[bytes], context: grpc.ServicerContext
 ) -> bytes:
     try:
         with ticket:
+            if size and size.isdecimal():
+                ticket.hold(int(size[:12]))
             data = _receive(requests, context)
             if data is None:
                 raise InvalidInput("the call has no request")

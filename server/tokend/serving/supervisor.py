@@ -17,7 +17,7 @@ from tokend.native import compile_entries
 from tokend.service.methods import METHODS
 from tokend.service.metrics import RESTARTS, Metrics
 from tokend.service.models import Models, sources
-from tokend.serving import admin, sockets, worker
+from tokend.serving import admin, memory, sockets, worker
 from tokend.serving.cores import usable_cores
 from tokend.serving.credentials import Credentials
 from tokend.serving.gate import Gate
@@ -67,10 +67,12 @@ class Supervisor:
         """Serve until SIGTERM or SIGINT."""
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: os._exit(0))  # there is nothing to drain yet
+        memory.share_arenas()
         admin.serve(self._admin, self._metrics, self._readiness)
         self._models = prepare(self._settings)
         self._check_addresses()  # another server may have been starting at the same time
         gc.collect()
+        memory.give_back()
         gc.freeze()  # or the workers' collectors would write to every shared page
         for number in _SIGNALS:
             signal.signal(number, lambda number, _: self._signals.put(number))

@@ -14,7 +14,7 @@ from typing import Protocol
 
 from tokend.errors import TokendError
 from tokend.service.metrics import CACHE_LOOKUPS, CACHE_MISSES
-from tokend.serving import grpcio, http
+from tokend.serving import grpcio, http, memory
 from tokend.serving.credentials import Credentials, Identity, Watched
 from tokend.serving.gate import Gate
 from tokend.serving.logs import event
@@ -74,17 +74,22 @@ async def work(
 
 
 async def _keep_up(gate: Gate, credentials: Credentials) -> None:
-    """Each second: show a sign of life, publish the caches' figures, and reread the credentials."""
+    """Each second: show a sign of life, publish the caches' figures, and tidy up."""
 
     def statistics() -> list[int]:
         each = (model.tokenizer.cache_statistics() for model in gate.models.served.values())
         return [sum(column) for column in zip(*each, strict=True)]
 
     cells, counted = (CACHE_LOOKUPS, CACHE_MISSES), statistics()
+    tidied = 0
     while True:
         gate.recorder.beat()
+        queued = gate.queued
         await asyncio.sleep(1)
         before, counted = counted, statistics()
         for cell, old, new in zip(cells, before, counted, strict=True):
             gate.recorder.cells[cell] += new - old
         credentials.refresh()
+        if gate.queued == queued != tidied and not gate.in_lanes:  # large calls have just ceased
+            tidied = queued
+            memory.give_back()
