@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from tests import models
 from tokend.errors import LimitExceeded, TokendError
 from tokend.service import Limits, Models, Service
+from tokend.service.call import Call
 from tokend.service.methods import METHODS, STREAMS
 from tokend.service.status import report
 from tokend_client import tokenizer_pb2 as pb
 
-NAMES = ["gpt2", "distilbert", "t5"]
+NAMES = ["gpt2", "roberta", "distilbert", "t5"]
 VALUES = {
     FieldDescriptor.TYPE_STRING: st.text(max_size=30),
     FieldDescriptor.TYPE_BYTES: st.binary(max_size=4),
@@ -52,6 +53,16 @@ def test_any_request_gets_a_reply_or_a_users_error(name, data):
     for sent in (request, request[:-1], request + data.draw(st.binary(max_size=6))):
         with contextlib.suppress(TokendError):
             assert method.response.FromString(service().call(name, sent)).IsInitialized()
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("unit", pb.OffsetUnit.values())
+def test_texts_left_as_bytes_give_what_strings_give(name, unit):
+    request = pb.OffsetsRequest(
+        model=name, texts=[" Héllo  🦔 "], text_pairs=[" 山东 x"], unit=unit
+    )
+    expected = METHODS["Offsets"].answer(Call(service().models, Limits()), request)
+    assert service().call("Offsets", request.SerializeToString()) == expected.SerializeToString()
 
 
 def test_a_reply_is_held_to_the_limit_too():

@@ -1,5 +1,7 @@
 """The contract, over grpcio, the native transport and HTTP."""
 
+import json
+
 import pytest
 import tokenizers
 
@@ -155,6 +157,22 @@ def test_explain_shows_the_steps(call):
     assert [(m.piece.decode(), m.score < 0) for m in word.matches] == [("▁Hello", 1), (",", 1)]
 
 
+def test_a_chat_is_counted_and_fitted(call):
+    turns = [{"role": role, "content": HELLO} for role in ("user", "assistant", "user")]
+    body = json.dumps({"model": "gpt-4", "messages": turns})
+    count = call("CountChatTokens", request_json=body)
+    assert (count.token_count, count.message_token_counts) == (39, [12, 12, 12])
+    fitted = call("FitChat", request_json=body, max_tokens=20)
+    assert (json.loads(fitted.request_json)["messages"], fitted.token_count) == (turns[2:], 15)
+
+
+def test_texts_are_truncated_and_chunked(call):
+    [result] = call("Truncate", model="gpt-4", texts=[HELLO], max_tokens=3).results
+    assert (result.text, result.token_count) == ("Hello, how", 3)
+    chunks = call("Chunk", model="gpt-4", text=HELLO, max_tokens=5).chunks
+    assert ("".join(chunk.text for chunk in chunks), len(chunks)) == (HELLO, 2)
+
+
 def test_a_large_text_and_a_large_batch_pass_by_default(call):
     reply = call("CountTokens", model="gpt2", texts=[" word" * 2_000_000] + ["hi"] * 10_000)
     assert reply.token_counts == [2_000_000] + [1] * 10_000
@@ -195,7 +213,7 @@ def test_bad_input_is_named_and_not_worth_retrying(call, method, fields, error):
 
 @pytest.mark.parametrize(("data", "cause"), [(b"\x12\x05a", "corrupt"), (b"\x12\x01\xff", "UTF-8")])
 def test_malformed_protobuf_is_an_invalid_argument(call, data, cause):
-    with pytest.raises(Failure, match=f"INVALID_ARGUMENT: .*CountTokensRequest.*{cause}"):
+    with pytest.raises(Failure, match=f"INVALID_ARGUMENT: .*{cause}"):
         call.send("CountTokens", data)
 
 

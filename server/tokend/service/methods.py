@@ -55,8 +55,8 @@ class Method:
 METHODS = {
     method.name: method
     for method in [
-        Method("CountTokens", encoding.count_tokens),
-        Method("Encode", encoding.encode),
+        Method("CountTokens", encoding.count_tokens, raw=True),
+        Method("Encode", encoding.encode, raw=True),
         Method("Offsets", encoding.offsets),
         Method("Decode", decoding.decode, raw=True),
         Method("CountChatTokens", budget.count_chat_tokens, cost=16),

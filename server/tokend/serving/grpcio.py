@@ -138,7 +138,11 @@ def _on(threads: ThreadPoolExecutor, behavior: Any) -> Any:
 
 
 def _answer(
-    ticket: Ticket, method: Method, size: str | None, requests: Iterator[bytes], context: grpc.ServicerContext
+    ticket: Ticket,
+    method: Method,
+    size: str | None,
+    requests: Iterator[bytes],
+    context: grpc.ServicerContext,
 ) -> bytes:
     try:
         with ticket:
