@@ -1,3 +1,5 @@
+import os
+import signal
 import subprocess
 import sys
 from threading import Timer
@@ -6,6 +8,7 @@ import pytest
 
 import tokend_client
 from tests.client.scripted import Scripted, hang
+from tests.servers import serve
 
 
 def test_calls_take_several_connections_in_turn(connect):
@@ -95,3 +98,15 @@ def test_a_client_works_on_both_sides_of_a_fork():
 def test_a_child_forked_while_grpc_is_busy_is_told_why_it_cannot_call(state):
     with Scripted(None, hang if state == "calling" else None) as server:
         assert "forked during a call or with an AsyncClient open" in fork(server, state)
+
+
+@pytest.mark.full
+def test_a_stream_survives_the_death_of_its_worker_inside_a_character(connect):
+    with serve("--model=cl100k_base") as server:
+
+        def generate():
+            yield from (9906, 85315)
+            os.kill(server.workers()[0], signal.SIGKILL)
+            yield from (226, 11)
+
+        assert "".join(connect(server.address).decode_stream(generate())) == "Hello淄,"
