@@ -74,6 +74,10 @@ class AsyncClient(Methods):
             raise Error("an AsyncClient belongs to the event loop that first used it")
         return channel
 
+    def _discard(self, channel: Any) -> None:
+        if self._loop and not self._loop.is_closed():
+            asyncio.run_coroutine_threadsafe(channel.close(), self._loop)
+
     @cached_property
     def _merger(self) -> Merger:
         return Merger()
@@ -91,9 +95,9 @@ class AsyncClient(Methods):
     async def _run(self, call: Call[Any], attempts: Attempts | None = None) -> Any:
         request = call.request.SerializeToString()
 
-        def attempt(time_left: float) -> Any:
-            unary = self._channel().unary(call.method)
-            return unary(request, timeout=time_left, metadata=self._metadata)
+        async def attempt(time_left: float) -> Any:
+            channel, headers = self._channel(), self._headers(request)
+            return await channel.unary(call.method)(request, timeout=time_left, metadata=headers)
 
         return call.result(await _retry(attempt, attempts or self._attempts(call.timeout)))
 
@@ -120,7 +124,7 @@ class _Stream:
     async def exchange(self, time_left: float, last: bool = False) -> str:
         if self._call is None:
             method = self.progress.open(self._client._channel())
-            self._call = method(metadata=self._client._metadata)
+            self._call = method(metadata=self._client._headers())
         try:
             async with asyncio.timeout(time_left):
                 with suppress(asyncio.InvalidStateError, grpc.RpcError):  # reading tells the cause

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from tokend_client.aio import AsyncClient
     from tokend_client.client import Client
 
+LARGE_REQUEST = 128 << 10  # bytes
+
 P = ParamSpec("P")
 T = TypeVar("T")
 In = TypeVar("In", contravariant=True)
@@ -89,9 +91,10 @@ class Caller(ABC):
         self.model = model
         self._timeout = timeout
         self._retries = retries
-        self._metadata = (("authorization", f"Bearer {token}"),) if token else None
+        self._authorization = (("authorization", f"Bearer {token}"),) if token else ()
         self._connections = Connections(
             self._api,
+            self._discard,
             [target] if isinstance(target, str) else target,
             connections,
             TLS() if tls is True else tls or None,
@@ -108,6 +111,16 @@ class Caller(ABC):
 
     def _attempts(self, timeout: float | None) -> Attempts:
         return Attempts(self._timeout if timeout is None else timeout, self._retries)
+
+    def _headers(self, request: bytes = b"") -> Sequence[tuple[str, str]]:
+        """A large request states its size, so that a busy server can refuse it unread."""
+        if len(request) > LARGE_REQUEST:
+            return *self._authorization, ("tokend-request-bytes", str(len(request)))
+        return self._authorization
+
+    @abstractmethod
+    def _discard(self, channel: Any) -> None:
+        """Closes a channel that no call uses any more."""
 
     @abstractmethod
     def _run(self, call: Call[Any]) -> Any: ...

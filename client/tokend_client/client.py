@@ -60,6 +60,9 @@ class Client(Methods):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _discard(self, channel: Any) -> None:
+        channel.close()
+
     def _run_each(self, plan: Plan, items: list[Any], options: dict[str, Any], one: bool) -> Any:
         results = self._run(plan(self, items, **options))
         return results[0] if one else results
@@ -68,7 +71,8 @@ class Client(Methods):
         request = call.request.SerializeToString()
 
         def attempt(time_left: float) -> Any:
-            return self._channel().unary(call.method)(request, time_left, self._metadata)
+            channel = self._channel()
+            return channel.unary(call.method)(request, time_left, self._headers(request))
 
         return call.result(self._retry(attempt, call.timeout))
 
@@ -94,12 +98,14 @@ class _Stream:
         self._reader = ThreadPoolExecutor(1)  # gRPC has no time limit for one read
         self._requests = SimpleQueue[bytes | None]()
         self._call: Any = None
+        self._pid = os.getpid()
+        inside_grpc.append(self._pid)
 
     def exchange(self, time_left: float, last: bool = False) -> str:
         if self._call is None:
             self._requests = SimpleQueue()
             self._call = self.progress.open(self._client._channel())(
-                iter(self._requests.get, None), metadata=self._client._metadata
+                iter(self._requests.get, None), metadata=self._client._headers()
             )
         self._requests.put(self.progress.request())
         if last:
@@ -119,3 +125,4 @@ class _Stream:
             self._call.cancel()
         self._requests.put(None)
         self._reader.shutdown(wait=False)
+        inside_grpc.remove(self._pid)

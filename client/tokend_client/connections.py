@@ -1,13 +1,17 @@
 """The connections that calls take in turn.
 
 A server's workers share its port, and the kernel deals whole connections out to them. So we keep
-several channels that share nothing, and each balances over every address of the target. Servers
-retire old connections, upon which gRPC resolves the name again and finds new replicas.
+several channels that share nothing, and each balances over every address of the target. gRPC
+resolves a name again only when a connection ends, so to find new replicas we renew each channel
+as it ages, keeping the old one until the new one has connected and its own calls are over.
 """
 
 import itertools
 import os
-from collections.abc import Mapping, Sequence
+import random
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +22,7 @@ from tokend_client.errors import Error
 
 SERVICE = "/tokend.v1.TokenizerService/"
 MAX_MESSAGE_BYTES = 64 << 20
+MAX_CHANNEL_AGE = 30.0  # seconds
 CHANNEL_OPTIONS: dict[str, int | str] = {
     "grpc.max_send_message_length": MAX_MESSAGE_BYTES,
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
@@ -33,7 +38,7 @@ CHANNEL_OPTIONS: dict[str, int | str] = {
 }
 
 inside_grpc: list[int] = []
-"""A process id for each thread that waits in gRPC: a blocking call, or an AsyncClient's poller.
+"""A process id for each thread that waits in gRPC: a call's, or an AsyncClient's poller.
 
 gRPC skips its fork handlers while there is one, and a child's calls then hang or crash.
 """
@@ -57,8 +62,12 @@ class TLS:
 
 
 class Channel:
+    """A gRPC channel. Hold on to this while a call runs: an old one is closed once nobody does."""
+
     def __init__(self, channel: Any) -> None:
         self.grpc = channel
+        self.expiry = time.monotonic() + MAX_CHANNEL_AGE * random.uniform(0.7, 1)
+        self.successor: Channel | None = None
         self._unary: dict[str, Any] = {}
 
     def unary(self, method: str) -> Any:
@@ -67,6 +76,11 @@ class Channel:
             self._unary[method] = self.grpc.unary_unary(SERVICE + method, _registered_method=True)
         return self._unary[method]
 
+    def connect(self) -> bool:
+        """Starts to connect, and says if it has. The public way to ask costs a polling thread."""
+        state = self.grpc._channel.check_connectivity_state(True)
+        return bool(state == grpc.ChannelConnectivity.READY.value[0])
+
 
 class Connections:
     """Channels of `api` (`grpc` or `grpc.aio`), opened on first use in each process."""
@@ -74,6 +88,7 @@ class Connections:
     def __init__(
         self,
         api: Any,
+        discard: Callable[[Any], object],
         targets: Sequence[str],
         count: int,
         tls: TLS | None,
@@ -82,6 +97,7 @@ class Connections:
         if not targets or count < 1:
             raise ValueError("a client needs at least one target and one connection")
         self._api = api
+        self._discard = discard
         self._targets = list(targets) * count
         self._credentials = tls.credentials() if tls else None
         name = {"grpc.default_authority": tls.server_name} if tls and tls.server_name else {}
@@ -94,26 +110,31 @@ class Connections:
     def next(self) -> Channel:
         if self._closed:
             raise Error("the client is closed")
-        pid = os.getpid()
-        channels = self._channels.get(pid) or self._channels.setdefault(pid, self._open())
-        return channels[next(self._turns) % len(channels)]
+        channels = self._channels.get(os.getpid()) or self._start()
+        turn = next(self._turns) % len(channels)
+        if (channel := channels[turn]).expiry < time.monotonic():
+            successor = channel.successor = channel.successor or self._open(self._targets[turn])
+            if successor.connect():
+                weakref.finalize(channel, self._discard, channel.grpc).atexit = False
+                channels[turn], channel.successor = successor, None
+                return successor
+        return channel
 
     def release(self) -> list[Any]:
         """Ends the pool, and returns this process's channels for the caller to close."""
         self._closed = True
-        return [channel.grpc for channel in self._channels.pop(os.getpid(), [])]
+        channels = self._channels.pop(os.getpid(), [])
+        return [each.grpc for channel in channels for each in (channel, channel.successor) if each]
 
-    def _open(self) -> list[Channel]:
+    def _start(self) -> list[Channel]:
         if set(inside_grpc) - {os.getpid()}:
             raise Error(
                 "this process was forked during a call or with an AsyncClient open, which gRPC "
                 "does not survive: fork earlier, or use multiprocessing's 'spawn' or 'forkserver'"
             )
-        return [
-            Channel(
-                self._api.secure_channel(target, self._credentials, self._options)
-                if self._credentials
-                else self._api.insecure_channel(target, self._options)
-            )
-            for target in self._targets
-        ]
+        return self._channels.setdefault(os.getpid(), list(map(self._open, self._targets)))
+
+    def _open(self, target: str) -> Channel:
+        if self._credentials:
+            return Channel(self._api.secure_channel(target, self._credentials, self._options))
+        return Channel(self._api.insecure_channel(target, self._options))

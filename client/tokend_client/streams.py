@@ -26,7 +26,7 @@ class Progress:
         self._is_open = False
 
     def open(self, channel: Channel) -> Any:
-        self._is_open = False
+        self._channel, self._is_open = channel, False
         return channel.grpc.stream_stream(SERVICE + "DecodeStream")
 
     def advance(self, step: Step) -> None:

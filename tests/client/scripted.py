@@ -27,15 +27,15 @@ def hang(context):
 class Scripted(tokenizer_pb2_grpc.TokenizerServiceServicer):
     """Each request takes the next of `faults`; None, or none left, lets it through."""
 
-    def __init__(self, *faults, port=0):
+    def __init__(self, *faults, host="127.0.0.1", port=0):
         self.faults = list(faults)
         self.requests = []
         self.peers = set()
         options = [("grpc.max_receive_message_length", -1)]
         self._server = grpc.server(ThreadPoolExecutor(8), options=options)
         tokenizer_pb2_grpc.add_TokenizerServiceServicer_to_server(self, self._server)
-        self.port = self._server.add_insecure_port(f"127.0.0.1:{port}")
-        self.address = f"127.0.0.1:{self.port}"
+        self.port = self._server.add_insecure_port(f"{host}:{port}")
+        self.address = f"{host}:{self.port}"
 
     def __enter__(self):
         self._server.start()
@@ -47,6 +47,7 @@ class Scripted(tokenizer_pb2_grpc.TokenizerServiceServicer):
     def _receive(self, request, context):
         self.requests.append(request)
         self.peers.add(context.peer())
+        self.headers = dict(context.invocation_metadata())
         if self.faults and (fault := self.faults.pop(0)):
             fault(context)
 

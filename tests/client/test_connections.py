@@ -2,13 +2,19 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from threading import Timer
 
 import pytest
 
 import tokend_client
 from tests.client.scripted import Scripted, hang
-from tests.servers import serve
+from tests.servers import serve, wait_until
+from tokend_client import Client
+
+
+def open_files():
+    return len(list(Path("/dev/fd").iterdir()))
 
 
 def test_calls_take_several_connections_in_turn(connect):
@@ -29,6 +35,28 @@ def test_replicas_share_the_calls_and_cover_for_each_other(connect, target):
         assert [client.count("a") for _ in range(10)] == [1] * 10
 
 
+def test_old_connections_are_replaced_and_closed_without_breaking_a_call(connect, monkeypatch):
+    monkeypatch.setattr(tokend_client.connections, "MAX_CHANNEL_AGE", 0)
+    with Scripted() as server:
+        client = connect(server.address, connections=1, retries=0)
+        client.count("a")
+        files = open_files()
+        wait_until(lambda: client.count("a") and len(server.peers) > 40)
+        assert open_files() < files + 20
+
+
+def test_a_stream_keeps_its_connection_when_that_is_replaced(monkeypatch):
+    monkeypatch.setattr(tokend_client.connections, "MAX_CHANNEL_AGE", 0)
+    with (
+        Scripted() as server,
+        Client(server.address, model="m", connections=1, retries=0) as client,
+    ):
+        stream = client.decode_stream([97, 98])
+        assert next(stream) == "a"
+        wait_until(lambda: client.count("a") and len(server.peers) > 3)
+        assert list(stream) == ["b"]
+
+
 def test_a_call_outlasts_a_restart(connect):
     with Scripted() as old:
         client = connect(old.address)
@@ -43,6 +71,7 @@ def test_messages_pass_up_to_64_mib(connect):
     with Scripted() as server:
         client = connect(server.address)
         assert client.count("a" * (63 << 20)) == 63 << 20
+        assert server.headers["tokend-request-bytes"] == str(server.requests[0].ByteSize())
         with pytest.raises(tokend_client.TooLarge):
             client.count("a" * (64 << 20))
     assert len(server.requests) == 1
