@@ -74,6 +74,17 @@ def test_casing_follows_the_configuration(folder):
     assert load(cased).tokenizer.encode("Thes").tolist() == [2, 1, 3]
 
 
+def test_another_programs_config_json_is_passed_over(folder):
+    assert load(folder(config_json="// settings")).tokenizer.count("the") == 3
+
+
+def test_weights_are_refused_unread(tmp_path):
+    with (tmp_path / "model.gguf").open("wb") as file:
+        file.truncate(1 << 30)
+    with pytest.raises(ModelError, match="over 256 MiB"):
+        load(file.name)
+
+
 def test_added_tokens_json_extends_a_vocabulary(folder):
     tokenizer = load(folder(added_tokens_json={"covid": 6})).tokenizer
     assert tokenizer.encode("the COVID").tolist() == [2, 4, 6, 3]

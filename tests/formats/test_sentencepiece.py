@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 
 import pytest
@@ -64,6 +65,23 @@ def test_a_file_cut_short_anywhere_is_refused(tmp_path):
         (tmp_path / "tokenizer.model").write_bytes(data[:size])
         with pytest.raises(ModelError, match="cut short"):
             load(str(tmp_path))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_damaged_character_map_is_refused_or_harmless(save, seed):
+    t5 = pb.ModelProto.FromString(models.path("t5/spiece.model").read_bytes())
+    rng, charsmap = random.Random(seed), bytearray(t5.normalizer_spec.precompiled_charsmap)
+    for _ in range(5**seed):
+        charsmap[rng.randrange(4, len(charsmap))] = rng.randrange(256)
+    model = small("UNIGRAM")
+    model.normalizer_spec.precompiled_charsmap = bytes(charsmap)
+    try:
+        tokenizer = load(save(model)).tokenizer
+    except ModelError as error:
+        assert "char" in str(error)
+    else:
+        ids = tokenizer.encode("".join(map(chr, range(0xD800))))
+        assert set(ids.tolist()) <= set(range(len(model.pieces)))
 
 
 def test_the_configuration_may_add_tokens_and_a_template(tmp_path):

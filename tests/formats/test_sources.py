@@ -150,7 +150,8 @@ def test_a_host_out_of_reach_is_reported_in_one_line(monkeypatch, point_at, name
 
 
 @pytest.mark.parametrize(
-    "source", ["", "./nowhere", "/no/where", "~nobody0/x", "my/tokenizer.json"]
+    "source",
+    ["", "./nowhere", "/no/where", "~nobody0/x", "my/tokenizer.json", "gpt-5.json", "gpt-5/a/b"],
 )
 def test_a_missing_path_is_not_sought_on_the_network(server, source):
     with pytest.raises(ModelError, match="no such file or folder"):

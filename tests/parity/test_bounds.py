@@ -8,11 +8,13 @@ import pytest
 
 from tests.fetch import ROOT
 
+SUBSET = ["tests/parity", "tests/formats", "-k", "parity or damaged"]  # not marked `full`
+
 
 @pytest.mark.full
 def test_parity_holds_with_bounds_checks():
     finished = subprocess.run(
-        [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "tests/parity"],
+        [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *SUBSET],
         cwd=ROOT,
         env=os.environ | {"NUMBA_BOUNDSCHECK": "1"},
         capture_output=True,

@@ -35,7 +35,10 @@ def texts(markers=()):
 
 
 def sweep():
-    """Every code point: after a letter, before a contraction, after a space and before a digit."""
-    characters = [chr(code) for code in range(0x110000) if not 0xD800 <= code <= 0xDFFF]
-    for start in range(0, len(characters), 64):
-        yield "".join(f"a{char}'s {char}1\n" for char in characters[start : start + 64])
+    """Every code point before a contraction, which tells letters from the rest.
+
+    In the planes that hold characters, also after a letter, after a space and before a digit.
+    """
+    for start in (*range(0, 0xD800, 64), *range(0xE000, 0x110000, 64)):
+        context = "a{0}'s {0}1\n" if start >> 16 in (0, 1, 2, 3, 14) else "{0}'s"
+        yield "".join(context.format(chr(code)) for code in range(start, start + 64))

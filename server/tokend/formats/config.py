@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from tokend.engine import description as d
+from tokend.errors import ModelError
 from tokend.formats.files import Id, blaming
 from tokend.formats.tokenizer_json import AddedToken
 
@@ -82,7 +84,7 @@ def read(folder: Path) -> Config:
     named = {name: stated[name] for name in _TOKEN_NAMES if stated.get(name)}
     stated["named_tokens"] = named | (extra if isinstance(extra, dict) else {})
     stated.setdefault("model_max_length", stated.get("max_len", 0))
-    stated["family"] = _family(stated, _json(folder / "config.json"))
+    stated["family"] = _family(stated, folder)
     stated.setdefault("chat_template", _json(folder / "chat_template.json").get("chat_template"))
     with blaming("tokenizer_config.json"):
         config = msgspec.convert(stated, Config, strict=False, str_keys=True)
@@ -99,9 +101,10 @@ def _json(path: Path) -> dict[str, Any]:
     return {name: value for name, value in members.items() if value is not None}
 
 
-def _family(tokenizer: dict[str, Any], model: dict[str, Any]) -> str | None:
-    name = tokenizer.get("tokenizer_class") or model.get("tokenizer_class")
-    name = name or model.get("model_type")
+def _family(stated: dict[str, Any], folder: Path) -> str | None:
+    with suppress(ModelError):  # a config.json may well be some other program's
+        stated = _json(folder / "config.json") | stated
+    name = stated.get("tokenizer_class") or stated.get("model_type")
     return str(name).lower().removesuffix("fast").removesuffix("tokenizer") if name else None
 
 

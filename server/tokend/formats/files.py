@@ -11,6 +11,8 @@ import msgspec
 from tokend.engine.vocabulary import MAX_SIZE
 from tokend.errors import ModelError
 
+MAX_FILE_BYTES = 256 << 20
+
 T = TypeVar("T")
 Id = Annotated[int, msgspec.Meta(ge=0, lt=MAX_SIZE)]
 
@@ -27,6 +29,8 @@ def blaming(culprit: object) -> Iterator[None]:
 
 
 def read(path: Path) -> bytes:
+    if path.stat().st_size > MAX_FILE_BYTES:  # weights, most likely
+        raise ModelError(f"{path.name} is over {MAX_FILE_BYTES >> 20} MiB, so no tokenizer file")
     return path.read_bytes().removeprefix(codecs.BOM_UTF8)
 
 

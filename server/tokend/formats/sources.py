@@ -56,10 +56,11 @@ def locate(source: str) -> tuple[Path, str | None]:
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (leaves an unknown ~user alone)
     if source and path.exists():
         return _vocabulary_in(path) if path.is_dir() else path, None
-    if encoding := openai.encoding_for_model(source):
-        return locate(encoding)
-    if (match := _REPOSITORY.fullmatch(source)) and not source.endswith(_FILE_SUFFIXES):
-        return _vocabulary_in(_from_hub(match[1], match[2] or "main")), None
+    if not source.endswith(_FILE_SUFFIXES):
+        if "/" not in source and (encoding := openai.encoding_for_model(source)):
+            return locate(encoding)
+        if match := _REPOSITORY.fullmatch(source):
+            return _vocabulary_in(_from_hub(match[1], match[2] or "main")), None
     raise ModelError("no such file or folder")
 
 
