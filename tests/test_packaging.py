@@ -60,7 +60,7 @@ def test_a_plain_install_serves(origin, repository, tmp_path):
 
 USE_THE_CLIENT = """
 import asyncio, importlib.util, sys
-import google.protobuf
+import google.protobuf, tokend_client.tokenizer_pb2_grpc
 from tokend_client import AsyncClient, Client
 
 assert not any(map(importlib.util.find_spec, ["numpy", "numba", "tokend"]))

@@ -9,6 +9,7 @@ as it ages, keeping the old one until the new one has connected and its own call
 import itertools
 import os
 import random
+import ssl
 import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -57,6 +58,15 @@ class TLS:
     def credentials(self) -> grpc.ChannelCredentials:
         if bool(self.certificate) != bool(self.key):
             raise ValueError("mutual TLS needs both a certificate and its key")
+        try:  # gRPC would take any bytes, and fail each handshake without saying why
+            check = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            if culprit := self.ca:
+                check.load_verify_locations(self.ca)
+            if self.certificate:
+                culprit = f"{self.certificate} with {self.key}"
+                check.load_cert_chain(self.certificate, self.key, password="")
+        except OSError as error:
+            raise ValueError(f"can't use {culprit} for TLS: {error.strerror}") from None
         files = self.ca, self.key, self.certificate
         return grpc.ssl_channel_credentials(*(Path(f).read_bytes() if f else None for f in files))
 

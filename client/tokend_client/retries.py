@@ -10,13 +10,14 @@ from tokend_client.errors import BY_STATUS, Error, Overloaded, Unavailable
 
 FIRST_BACKOFF = 0.02  # seconds
 MAX_BACKOFF = 1.0
+FOREVER = 1e6  # to gRPC, an infinite deadline has already passed
 
 
 class Attempts:
     """The tries of one call, which share its deadline."""
 
     def __init__(self, timeout: float, retries: int | None) -> None:
-        self._deadline = time.monotonic() + timeout
+        self._deadline = time.monotonic() + min(timeout, FOREVER)
         self._retries = retries
         self._failures = 0
 

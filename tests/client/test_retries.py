@@ -59,6 +59,11 @@ def test_a_silent_server_meets_the_deadline(connect):
             list(connect(server.address, timeout=0.1).decode_stream([97]))
 
 
+def test_a_call_may_go_without_a_deadline(connect):
+    with Scripted() as server:
+        assert connect(server.address).count("four", timeout=float("inf")) == 4
+
+
 def test_a_broken_stream_goes_on_with_what_was_answered_as_its_prompt(connect):
     with Scripted(None, None, fail("UNAVAILABLE")) as server:
         pieces = connect(server.address).decode_stream([97, [98, 99], 100, 101], prompt=[1])

@@ -54,6 +54,12 @@ def test_neither_side_talks_to_a_stranger(server, files, changes):
         client.models()
 
 
+@pytest.mark.parametrize("setting", ["ca", "certificate", "key"])
+def test_a_file_that_is_not_pem_is_named_at_once(files, setting):
+    with pytest.raises(ValueError, match=r"can't use .*tokens"):
+        Client(tls=mutual(files, **{setting: files / "tokens"}))
+
+
 def test_the_command_line_takes_the_same_files(server, files, tmp_path):
     (tmp_path / "token").write_bytes(b"\xef\xbb\xbfsesame\r\n\r\n")
     flags = {

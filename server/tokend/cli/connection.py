@@ -28,7 +28,7 @@ _OPTIONS = [
         f"Hugging Face repo.  [default: a chat request's own, else {DEFAULT_MODEL}]",
     ),
     click.option("-s", "--server", metavar="HOST:PORT", help="Call this server; else work here."),
-    click.option("--timeout", default=60.0, metavar="SECONDS", help="How long a call may take."),
+    click.option("--timeout", default=60.0, metavar="SECONDS", help="For each call to the server."),
     click.option("--token-file", type=FILE, help="A file whose first line is a bearer token."),
     click.option("--tls", is_flag=True, help="Connect with TLS. The next flags imply it."),
     click.option("--tls-ca", type=_PEM, help="Trust these certificates, not the usual roots."),
