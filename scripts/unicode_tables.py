@@ -33,8 +33,9 @@ def matching(pattern: str) -> str:
 
 def scripts() -> Iterator[tuple[str, str]]:
     names = _regex.get_properties()["SCRIPT"][1]
-    longest = {names[name]: name for name in sorted(names, key=len)}  # "LATIN", not "LATN"
-    for name in sorted(longest.values()):
+    is_code = regex.compile("[A-Z]{4}").fullmatch  # "LATIN" and "HAN" are wanted, not "LATN" or "HANI"
+    usual = {names[name]: name for name in sorted(names, key=lambda name: not is_code(name))}
+    for name in sorted(usual.values()):
         try:
             yield name, matching(rf"\p{{{name}}}")
         except Exception:  # a script that Unicode 16 lacks

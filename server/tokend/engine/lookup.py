@@ -1,7 +1,8 @@
 """Turns pieces into tokens: from the cache where it can, and otherwise through the model.
 
-The cache is far larger than the CPU's, so a look-up mostly waits for memory. Pieces therefore go
-in blocks: first all are hashed and their buckets requested, then all are read.
+The cache is far larger than the CPU's, so a look-up mostly waits for memory, and whether it hits
+can't be predicted. So a round of pieces goes through without a branch: each bucket is requested
+well before it is read, and pieces without a short slot are only noted, for `leftovers`.
 """
 
 from dataclasses import field
@@ -9,141 +10,85 @@ from dataclasses import field
 import numpy as np
 
 from tokend.engine.cache import (
-    END_SHIFT,
-    ID_FIELDS,
-    LONG_BYTES,
-    LONG_TOKENS,
-    POSITION_FIELDS,
     SHORT_BYTES,
     SHORT_TOKENS,
-    START_SHIFT,
-    TWICE,
     Cache,
-    find_long,
     find_short,
-    remember,
     short_bucket,
     short_key,
+    unpack,
 )
-from tokend.engine.models.job import Job, emit, permits
-from tokend.engine.models.model import Model, run_model, unmergeable_token
+from tokend.engine.found import Found, make_room
+from tokend.engine.leftovers import ROUND, Leftovers, encode_leftovers, splice
+from tokend.engine.models.model import Model
 from tokend.engine.models.whole_chars import find_cuts
-from tokend.engine.prepare import STAND_IN, read_stand_in
 from tokend.engine.split.splitter import Pieces
-from tokend.engine.trie import NOTHING
 from tokend.native import (
     I32,
     I64,
     U8,
-    Ints,
     Struct,
+    append,
     copy,
     filled,
     inline,
     kernel,
     prefetch,
     reserve,
-    store64,
 )
 
-_BLOCK = 256
-
-
-class Found(Struct):
-    """Tokens, with their spans in the prepared text if `track` is set."""
-
-    ids: Ints = field(default_factory=Ints)
-    starts: Ints = field(default_factory=Ints)
-    ends: Ints = field(default_factory=Ints)
-    track: bool = False
+_BLOCK = 256  # pieces whose buckets are requested together
 
 
 class Lookup(Struct):
     cache: Cache
     statistics: I64  # pieces looked up, and missed
-    job: Job = field(default_factory=Job)
-    keys: I64 = field(default_factory=lambda: np.empty(3 * _BLOCK, np.int64))
+    leftovers: Leftovers = field(default_factory=Leftovers)
     parts: Pieces = field(default_factory=Pieces)
+    keys: I64 = field(default_factory=lambda: np.empty(3 * _BLOCK, np.int64))
+    places: I32 = field(default_factory=lambda: np.empty(ROUND, np.int32))
 
 
 @inline
-def _make_room(found: Found, size: int) -> tuple[I32, I32, I32]:
-    spans = size if found.track else 0
-    return reserve(found.ids, size), reserve(found.starts, spans), reserve(found.ends, spans)
-
-
-@inline
-def _unpack(word: int, start: int, out: tuple[I32, I32, I32], at: int, track: bool) -> None:
-    """Write both tokens of a cache word, for a piece that begins at `start`."""
-    store64(out[0], at, word & ID_FIELDS)
-    if track:
-        store64(out[1], at, (word >> START_SHIFT & POSITION_FIELDS) + start * TWICE)
-        store64(out[2], at, (word >> END_SHIFT & POSITION_FIELDS) + start * TWICE)
-
-
-@inline
-def _is_whole(pieces: Pieces, start: int, end: int) -> bool:
-    starts, low, high = pieces.starts.items, 0, pieces.starts.size - 1
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if starts[middle] < start else (low, middle)
-    return bool(starts[low] == start and pieces.ends.items[low] == end)
-
-
-@kernel
-def _look_further(
-    model: Model, lookup: Lookup, text: U8, pieces: Pieces, start: int, end: int, found: Found
-) -> None:
-    """For a piece, or a part of one of `pieces`, that has no short slot."""
-    size, job, piece = found.ids.size, lookup.job, text[start:end]
-    if len(piece) <= LONG_BYTES:
-        words, count = find_long(lookup.cache, text, start, end)
-        if count:
-            out = _make_room(found, size + LONG_TOKENS)
-            for word in range(LONG_TOKENS // 2):
-                _unpack(words[word], start, out, size + 2 * word, found.track)
-            found.ids.size = size + count
-            return
-
-    lookup.statistics[1] += 1
-    job.tokens.size, job.met_special = 0, False
-    token = read_stand_in(piece) if piece[0] == STAND_IN else unmergeable_token(model, piece)
-    depends = token != NOTHING and piece[0] != STAND_IN and len(model.joints) > 0  # on being whole
-    if (
-        token != NOTHING
-        and permits(job, token)
-        and not (depends and not _is_whole(pieces, start, end))
-    ):
-        emit(job, token, 0, len(piece))
-    else:
-        run_model(model, piece, job)
-    tokens = filled(job.tokens)
-    if not (depends or job.met_special or job.explain):
-        remember(lookup.cache, text, start, end, tokens)
-
-    found.ids.size = size + len(tokens) // 3
-    ids, starts, ends = _make_room(found, found.ids.size)
-    for i in range(len(tokens) // 3):
-        ids[size + i] = tokens[3 * i]
-        if found.track:
-            starts[size + i], ends[size + i] = start + tokens[3 * i + 1], start + tokens[3 * i + 2]
-
-
-@inline
-def _read_hits(short: I64, keys: I64, starts: I32, at: int, found: Found, track: bool) -> int:
-    """Copy the tokens of the pieces from `at` on that have short slots. Returns the first without."""
-    size = found.ids.size
-    out = _make_room(found, size + SHORT_TOKENS * (len(starts) - at))
-    while at < len(starts):
-        words, count = find_short(short, keys[3 * at], keys[3 * at + 1], keys[3 * at + 2])
-        if count == 0:
-            break
-        first, second, start = words[0], words[1], starts[at]
-        _unpack(first, start, out, size, track)  # writing all four is quicker than asking how many
-        _unpack(second, start, out, size + 2, track)
-        at, size = at + 1, size + count
+def _read_short(lookup: Lookup, text: U8, starts: I32, ends: I32, found: Found, track: bool) -> int:
+    """Append the tokens of the pieces that have short slots, and note in `places` where each piece's
+    tokens go. Returns how many pieces have none, and lists them in the leftovers."""
+    short, masks, keys = lookup.cache.short, lookup.cache.masks, lookup.keys
+    places, missing, size, missed = lookup.places, lookup.leftovers.indices, found.ids.size, 0
+    out = make_room(found, size + SHORT_TOKENS * len(starts))
+    for first in range(0, len(starts), _BLOCK):
+        stop = min(first + _BLOCK, len(starts))
+        for at in range(first, stop):
+            low, high = short_key(masks, text, starts[at], ends[at])
+            bucket, key = short_bucket(short, low, high), keys[3 * (at - first) :]
+            prefetch(short, bucket)
+            key[0], key[1], key[2] = bucket, low, high
+        for at in range(first, stop):
+            key = keys[3 * (at - first) :]
+            words, count = find_short(short, key[0], key[1], key[2])
+            one, two, start = words[0], words[1], starts[at]
+            unpack(one, start, out, size, track)  # writing all four beats asking how many
+            unpack(two, start, out, size + 2, track)
+            places[at], missing[missed] = size, at
+            size, missed = size + count, missed + (count == 0)
     found.ids.size = size
-    return at
+    return missed
+
+
+@inline
+def _note_bounds(lookup: Lookup, starts: I32, missed: int, first: int, found: Found) -> None:
+    """For each text that ends before the last of these pieces, note how many tokens precede that."""
+    leftovers, text_ends = lookup.leftovers, filled(found.text_ends)
+    at = leftover = extra = 0
+    while (
+        found.texts_done < len(text_ends) and text_ends[found.texts_done] <= starts[len(starts) - 1]
+    ):
+        while starts[at] < text_ends[found.texts_done]:
+            at += 1
+        while leftover < missed and leftovers.indices[leftover] < at:
+            leftover, extra = leftover + 1, extra + leftovers.counts[leftover]
+        append(found.bounds, found.total + lookup.places[at] - first + extra)
+        found.texts_done += 1
 
 
 @inline
@@ -171,24 +116,26 @@ def _cut_long(model: Model, text: U8, pieces: Pieces, parts: Pieces) -> Pieces:
 
 @kernel
 def look_up(model: Model, lookup: Lookup, text: U8, pieces: Pieces, found: Found) -> None:
-    """Append the tokens of `pieces` to `found`. `text` must be padded."""
-    parts = pieces if lookup.job.explain else _cut_long(model, text, pieces, lookup.parts)
-    short, masks, keys = lookup.cache.short, lookup.cache.masks, lookup.keys
-    lookup.statistics[0] += parts.starts.size
-    for first in range(0, parts.starts.size, _BLOCK):
-        last = min(first + _BLOCK, parts.starts.size)
-        starts, ends = parts.starts.items[first:last], parts.ends.items[first:last]
-        for at in range(len(starts)):
-            low, high = short_key(masks, text, starts[at], ends[at])
-            bucket = short_bucket(short, low, high)
-            prefetch(short, bucket)
-            keys[3 * at], keys[3 * at + 1], keys[3 * at + 2] = bucket, low, high
-        at = 0
-        while at < len(starts):
-            if found.track:  # two copies of the loop, so that neither has to ask
-                at = _read_hits(short, keys, starts, at, found, True)
-            else:
-                at = _read_hits(short, keys, starts, at, found, False)
-            if at < len(starts):
-                _look_further(model, lookup, text, pieces, starts[at], ends[at], found)
-                at += 1
+    """Add the tokens of `pieces` to `found`. `text` must be padded."""
+    leftovers = lookup.leftovers
+    parts = pieces if leftovers.job.explain else _cut_long(model, text, pieces, lookup.parts)
+    for at in range(0, parts.starts.size, ROUND):
+        stop, first = min(at + ROUND, parts.starts.size), found.ids.size
+        starts, ends = parts.starts.items[at:stop], parts.ends.items[at:stop]
+        if found.track:  # two copies of the loop, so that neither has to ask
+            missed = _read_short(lookup, text, starts, ends, found, True)
+        else:
+            missed = _read_short(lookup, text, starts, ends, found, False)
+        extra = 0
+        if missed:
+            extra = encode_leftovers(
+                model, lookup.cache, leftovers, missed, text, starts, ends, pieces, found.track
+            )
+            lookup.statistics[1] += leftovers.job.pieces.starts.size
+        lookup.statistics[0] += len(starts)
+        _note_bounds(lookup, starts, missed, first, found)
+        found.total += found.ids.size - first + extra
+        if not found.keep:
+            found.ids.size = 0
+        elif missed:
+            splice(leftovers, missed, extra, starts, lookup.places, found)

@@ -2,12 +2,23 @@
 
 Keys fall into buckets of about three. A bucket's head holds the step count that sends all of its
 keys to free slots (hash and displace), so there is nothing to probe, and a 16-bit Bloom filter, so
-most absent keys never touch the slots, which are too many to stay in the CPU's cache.
+most absent keys never touch the slots, which are too many to stay in the CPU's cache. A caller
+with many keys can `request` them all before it `collect`s any, and wait for memory only once.
 """
 
 import numpy as np
 
-from tokend.native import I64, U32, Struct, entry, inline, select, wrapping_product
+from tokend.native import (
+    I64,
+    U32,
+    Struct,
+    aligned_zeros,
+    entry,
+    inline,
+    prefetch,
+    select,
+    wrapping_product,
+)
 
 ABSENT = -1
 
@@ -36,13 +47,24 @@ def _slot(table: Map, key: int, steps: int) -> int:
 
 
 @inline
-def get(table: Map, key: int) -> int:
-    """The value of a key that is not negative, or ABSENT."""
+def request(table: Map, key: int) -> int:
+    """The only slot that can hold the key, which is now on its way from memory."""
     bucket, bits = _bucket(table, key)
     head = table.heads[bucket]
     slot = select(head & bits == bits, _slot(table, key, head >> _FILTER_BITS), 0)
-    value: int = select(table.slots[slot] == key, table.slots[slot + 1], ABSENT)
-    return value
+    prefetch(table.slots, slot)
+    return slot
+
+
+@inline
+def collect(table: Map, key: int, slot: int) -> int:
+    """The value of a key that is not negative, or ABSENT."""
+    return select(table.slots[slot] == key, table.slots[slot + 1], ABSENT)
+
+
+@inline
+def get(table: Map, key: int) -> int:
+    return collect(table, key, request(table, key))
 
 
 @entry
@@ -83,15 +105,16 @@ def _fill(table: Map, keys: I64, values: I64, links: I64) -> bool:
 
 def build_map(keys: I64, values: I64) -> Map:
     """Of equal keys, the last one's value is kept."""
-    buckets = 1 << (len(keys) // 3).bit_length()
+    buckets = 1 << (len(keys) // 4).bit_length()
     slots = 16 << (len(keys) // 13).bit_length()
     multipliers = np.random.default_rng(0)
     while True:
         table = Map(
             heads=np.zeros(buckets, np.uint32),
-            slots=np.full(2 * slots, ABSENT),
+            slots=aligned_zeros(2 * slots),
             multiplier=int(multipliers.integers(1 << 63)) | 1,
         )
+        table.slots[:] = ABSENT
         links = np.zeros(2 * buckets + len(keys), np.int64)
         if _fill(table, keys.astype(np.int64), values.astype(np.int64), links):
             return table

@@ -47,13 +47,20 @@ def _rank(blocks: I32, at: int, utf16: bool) -> int:
     return units + count_ones(load64(block, _PAIRS) & below) if utf16 else units
 
 
+@inline
+def trace_back(starts: I32, ends: I32, origins: I32, text_start: int) -> None:
+    """Rewrite spans in the prepared buffer as bytes of the text that starts there at `text_start`."""
+    if len(origins):
+        for i in range(len(starts)):
+            starts[i], ends[i] = origins[starts[i]], origins[ends[i] - 1] + 1
+    elif text_start:
+        for i in range(len(starts)):
+            starts[i], ends[i] = starts[i] - text_start, ends[i] - text_start
+
+
 @kernel
-def locate(
-    text: U8, size: int, origins: I32, unit: int, starts: I32, ends: I32, blocks: Ints
-) -> None:
-    """Rewrite the spans in place. `text` is the caller's `size` bytes, and padding."""
-    for i in range(len(starts) if len(origins) else 0):
-        starts[i], ends[i] = origins[starts[i]], origins[ends[i] - 1] + 1
+def convert(starts: I32, ends: I32, text: U8, size: int, unit: int, blocks: Ints) -> None:
+    """Rewrite spans of bytes as whole characters in `unit`. `text` has padding after `size`."""
     if skip_ascii(text[:size], 0) == size:
         return
     if unit == _UTF8_BYTES:

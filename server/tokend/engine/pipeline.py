@@ -3,9 +3,10 @@
     prepare   added tokens, normalizers and prefixes   text     -> segments
     split     the pre-tokenizer's patterns             segments -> pieces
     look_up   the cache, or else the model             pieces   -> tokens
-    locate    spans in the caller's text and unit
+    place     spans in the caller's text and unit
 
-A batch is one buffer, with SEPARATOR between its texts, so a thousand texts cost one call.
+A batch is one buffer, with SEPARATOR between its texts, so a thousand texts cost one call. Short
+texts go through the stages together, and a long one a window at a time.
 """
 
 from dataclasses import field
@@ -13,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from tokend.engine.lookup import Found, Lookup, look_up
+from tokend.engine.found import Found
+from tokend.engine.lookup import Lookup, look_up
 from tokend.engine.models.model import NO_MODEL, Model
-from tokend.engine.offsets import locate
+from tokend.engine.offsets import convert, trace_back
 from tokend.engine.prepare import STAND_IN, Front, Prepared, prepare
-from tokend.engine.split.splitter import Pieces, Scan, split_window
+from tokend.engine.split.splitter import WINDOW, Pieces, Scan, split_window
 from tokend.engine.strings import PADDING
 from tokend.engine.tokens import Tokens
 from tokend.native import (
@@ -44,10 +46,10 @@ PARSE_SPECIAL = 1
 IDS = 2  # without it, tokens are only counted
 SPANS = 4
 WORDS = 8  # the piece that each token comes from
-TEMPLATE = 16  # the template's tokens around each text
+TEMPLATE = 16  # the template's tokens: in each count, or around the ids of a single text
 UNIT_SHIFT = 5
 
-_PIECES_AT_ONCE = 512
+_PIECES_AT_ONCE = 1024
 
 
 class Pipeline(Struct):
@@ -71,42 +73,62 @@ class Workspace(Struct):
     shields: I32 = field(default_factory=lambda: np.empty(0, np.int32))  # see `prepare`
     found: Found = field(default_factory=Found)
     words: Ints = field(default_factory=Ints)
-    counts: Ints = field(default_factory=Ints)  # of each text's tokens
 
 
 @inline
-def _flush(pipeline: Pipeline, space: Workspace, wanted: int) -> int:
-    """Turn the waiting pieces into tokens, and return how many."""
+def _gather(
+    front: Front, space: Workspace, batch: U8, at: int, wanted: int, most_bytes: int
+) -> int:
+    """Prepare the text at `at`, and those after it that end within `most_bytes`. Returns where the
+    next one starts."""
+    prepared, found, stop = space.prepared, space.found, at + most_bytes
+    prepared.text.size = prepared.origins.size = prepared.segment_ends.size = 0
+    found.text_ends.size = found.texts_done = space.word_ends.size = 0
+    while at <= len(batch):
+        end = at + find_byte(batch[at:], SEPARATOR)
+        if end > stop and found.text_ends.size:
+            break
+        prepare(
+            front,
+            batch[at:end],
+            prepared,
+            wanted & PARSE_SPECIAL != 0,
+            wanted & SPANS != 0,
+            space.shields,
+        )
+        append(found.text_ends, prepared.text.size)
+        at = end + 1
+    return at
+
+
+@inline
+def _flush(model: Model, space: Workspace, wanted: int) -> None:
+    """Turn the waiting pieces into tokens."""
     waiting, found = space.waiting, space.found
-    before = found.ids.size
     text, starts, ends = space.prepared.text.items, filled(waiting.starts), filled(waiting.ends)
     if wanted & WORDS:
         extend(space.word_ends, ends)
-    if pipeline.model.algorithm == NO_MODEL:  # a piece is one token, with its length for an id
+    if model.algorithm == NO_MODEL:  # a piece is one token, with its length for an id
         for i in range(len(starts)):
             extend(space.transcript, text[starts[i] : ends[i]])
             append(found.ids, ends[i] - starts[i])
         extend(found.starts, starts)
         extend(found.ends, ends)
+        found.total += len(starts)
     else:
-        look_up(pipeline.model, space.lookup, text, waiting, found)
-    count = found.ids.size - before
+        look_up(model, space.lookup, text, waiting, found)
     waiting.starts.size = waiting.ends.size = 0
-    if not wanted & IDS:
-        found.ids.size = 0
-    return count
 
 
 @inline
-def _tokenize(pipeline: Pipeline, space: Workspace, wanted: int, limit: int) -> int:
-    """Split the prepared text and look up its pieces, until there are more than `limit` tokens."""
-    text, ends, waiting = (
-        space.prepared.text.items,
-        filled(space.prepared.segment_ends),
-        space.waiting,
-    )
-    count = at = start = segment = 0
-    while segment < len(ends) and count <= limit:
+def _tokenize(pipeline: Pipeline, space: Workspace, wanted: int, limit: int) -> None:
+    """Split the prepared texts and look up their pieces. A text on its own is left once it has
+    more than `limit` tokens."""
+    text, ends = space.prepared.text.items, filled(space.prepared.segment_ends)
+    waiting, found = space.waiting, space.found
+    enough = found.total + (limit if found.text_ends.size == 1 else NO_LIMIT)
+    at = start = segment = 0
+    while segment < len(ends) and found.total <= enough:
         end = ends[segment]
         if text[start] == STAND_IN:
             append(waiting.starts, start)
@@ -117,70 +139,75 @@ def _tokenize(pipeline: Pipeline, space: Workspace, wanted: int, limit: int) -> 
         if at == end:
             start, segment = end, segment + 1
         if segment == len(ends) or waiting.starts.size >= _PIECES_AT_ONCE:
-            count += _flush(pipeline, space, wanted)
-    return count
+            _flush(pipeline.model, space, wanted)
+    for _ in range(found.texts_done, found.text_ends.size):
+        append(found.bounds, found.total)
 
 
 @inline
-def _place(space: Workspace, text: U8, first: int, wanted: int) -> None:
-    """Find the words and the spans of a text's tokens, which begin at `first`."""
-    found, word = space.found, 0
-    starts, ends = (
-        found.starts.items[first : found.ids.size],
-        found.ends.items[first : found.ids.size],
-    )
-    if wanted & WORDS:
-        word_ends = filled(space.word_ends)
-        for i in range(len(starts)):
+def _place(space: Workspace, texts: U8, wanted: int) -> None:
+    """Find the words and the spans of the prepared texts' tokens."""
+    found, word_ends, origins = space.found, filled(space.word_ends), filled(space.prepared.origins)
+    text_ends, padded = filled(found.text_ends), reserve(space.source, len(texts) + PADDING)
+    bounds = found.bounds.items[found.bounds.size - len(text_ends) - 1 :]
+    copy(padded, texts)
+    at = text_start = word = 0
+    for text in range(len(text_ends)):
+        starts = found.starts.items[bounds[text] : bounds[text + 1]]
+        ends = found.ends.items[bounds[text] : bounds[text + 1]]
+        while word < len(word_ends) and word_ends[word] <= text_start:
+            word += 1
+        first_word, size = word, find_byte(texts[at:], SEPARATOR)
+        for i in range(len(starts) if wanted & WORDS else 0):
             while word_ends[word] <= starts[i]:
                 word += 1
-            append(space.words, word)
-    if wanted & SPANS:
-        padded, origins = reserve(space.source, len(text) + PADDING), filled(space.prepared.origins)
-        copy(padded, text)
-        locate(padded, len(text), origins, wanted >> UNIT_SHIFT, starts, ends, space.blocks)
+            append(space.words, word - first_word)
+        if wanted & SPANS:
+            trace_back(starts, ends, origins, text_start)
+            convert(starts, ends, padded[at:], size, wanted >> UNIT_SHIFT, space.blocks)
+        at, text_start = at + size + 1, text_ends[text]
 
 
 @entry
 def run(pipeline: Pipeline, space: Workspace, batch: U8, wanted: int, limit: int) -> I32:
     """The ids of all the texts with IDS, and otherwise their counts, at most `limit + 1` each."""
-    found, lookup = space.found, space.lookup
-    found.ids.size = found.starts.size = found.ends.size = space.words.size = space.counts.size = 0
-    found.track = wanted & (SPANS | WORDS) != 0
-    parse_special = wanted & PARSE_SPECIAL != 0
-    lookup.job.allow_special = parse_special and len(space.shields) == 0
-    template = len(pipeline.prefix) + len(pipeline.suffix) if wanted & TEMPLATE else 0
+    found, template = (
+        space.found,
+        len(pipeline.prefix) + len(pipeline.suffix) if wanted & TEMPLATE else 0,
+    )
+    found.ids.size = found.starts.size = found.ends.size = found.bounds.size = found.total = (
+        space.words.size
+    ) = 0
+    found.keep, found.track = wanted & IDS != 0, wanted & (SPANS | WORDS) != 0
+    space.lookup.leftovers.job.allow_special = (
+        wanted & PARSE_SPECIAL != 0 and len(space.shields) == 0
+    )
+    append(found.bounds, 0)
+    if template and found.keep:
+        extend(found.ids, pipeline.prefix)
 
-    at = 0
+    at, most_bytes = 0, 0 if pipeline.model.algorithm == NO_MODEL else WINDOW
     while at <= len(batch):
-        text = batch[at : at + find_byte(batch[at:], SEPARATOR)]
-        at += len(text) + 1
-        first = found.ids.size
-        space.word_ends.size = 0
-        prepare(
-            pipeline.front, text, space.prepared, parse_special, wanted & SPANS != 0, space.shields
-        )
-        if template and wanted & IDS:
-            extend(found.ids, pipeline.prefix)
-        count = template + _tokenize(pipeline, space, wanted, limit - template)
-        if template and wanted & IDS:
-            extend(found.ids, pipeline.suffix)
-        append(space.counts, min(count, limit + 1))
+        start, at = at, _gather(pipeline.front, space, batch, at, wanted, most_bytes)
+        _tokenize(pipeline, space, wanted, limit - template)
         if found.track:
-            _place(space, text, first, wanted)
-    return filled(found.ids) if wanted & IDS else filled(space.counts)
+            _place(space, batch[start : at - 1], wanted)
+
+    if found.keep:
+        extend(found.ids, pipeline.suffix[: len(pipeline.suffix) if template else 0])
+        return filled(found.ids)
+    counts = filled(found.bounds)
+    for i in range(len(counts) - 1):
+        counts[i] = min(counts[i + 1] - counts[i] + template, limit + 1)
+    return counts[: len(counts) - 1]
 
 
 @entry
 def _details(space: Workspace, wanted: int) -> tuple[I32, I32, I32, I32]:
     """The rest of what `run` found: the texts' bounds among the ids, starts, ends and words."""
-    texts, found = space.counts.size, space.found
-    bounds, total = reserve(space.counts, texts + 1), 0
-    for i in range(texts + 1):
-        bounds[i], total = total, total + bounds[i]
-    spans = found.ids.size if wanted & SPANS else 0
+    found, spans = space.found, space.found.ids.size if wanted & SPANS else 0
     return (
-        bounds[: texts + 1],
+        filled(found.bounds),
         found.starts.items[:spans],
         found.ends.items[:spans],
         filled(space.words),
@@ -195,6 +222,6 @@ def tokens(pipeline: Pipeline, space: Workspace, batch: Any, wanted: int) -> Tok
 @entry
 def take_notes(space: Workspace) -> tuple[U8, I32]:
     """The transcript and the merges that have been noted since the last time."""
-    notes = filled(space.transcript), filled(space.lookup.job.merges)
-    space.transcript.size = space.lookup.job.merges.size = 0
+    notes = filled(space.transcript), filled(space.lookup.leftovers.job.merges)
+    space.transcript.size = space.lookup.leftovers.job.merges.size = 0
     return notes

@@ -140,8 +140,8 @@ def _add_normalized(front: Front, out: Prepared, parse_special: bool, shields: I
 def prepare(
     front: Front, text: U8, out: Prepared, parse_special: bool, track: bool, shields: I32
 ) -> None:
-    """`track` asks for origins. No added token is matched where it overlaps one of `shields`."""
-    out.text.size = out.origins.size = out.segment_ends.size = 0
+    """Append a text to `out`. `track` asks for origins. No added token is matched where it
+    overlaps one of `shields`."""
     matches = can_match(front.raw_tokens, parse_special) or can_match(
         front.normalized_tokens, parse_special
     )

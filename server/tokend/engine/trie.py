@@ -23,7 +23,7 @@ class Trie(Struct):
 
 def char_widths(byte_level: bool) -> U8:
     """To a byte-level vocabulary, every byte is a character."""
-    widths = np.repeat(np.array([1, 2, 3, 4], np.uint8), [0xC0, 0x20, 0x10, 0x10])
+    widths = np.repeat(np.array([1, 2, 3, 4, 1], np.uint8), [0xC0, 0x20, 0x10, 0x08, 0x08])
     return np.ones_like(widths) if byte_level else widths
 
 
@@ -67,10 +67,14 @@ def read_edge(widths: U8, text: U8, at: int) -> tuple[int, int]:
 
 
 @inline
+def unpack_edge(target: int) -> tuple[int, int]:
+    return target << 32 >> 32, target >> 32
+
+
+@inline
 def follow(trie: Trie, node: int, label: int) -> tuple[int, int]:
     """The child and the value at the end of an edge. An absent edge gives LEAF and NOTHING."""
-    target = get(trie.edges, node << 32 | label)
-    return target << 32 >> 32, target >> 32
+    return unpack_edge(get(trie.edges, node << 32 | label))
 
 
 @kernel

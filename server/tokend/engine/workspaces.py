@@ -15,6 +15,7 @@ import numpy as np
 
 from tokend.engine import pipeline
 from tokend.engine.cache import build_cache
+from tokend.engine.leftovers import Leftovers
 from tokend.engine.lookup import Lookup
 from tokend.engine.models.job import Job
 from tokend.engine.pipeline import NO_LIMIT, Pipeline, Workspace
@@ -29,8 +30,10 @@ _SMALL_CACHES = 15
 
 def build_workspace(pieces: int = 0, *, explain: bool = False) -> Workspace:
     """A workspace with an empty cache for so many pieces."""
-    job, statistics = Job(explain=explain), np.zeros(2, np.int64)
-    return Workspace(lookup=Lookup(cache=build_cache(pieces), statistics=statistics, job=job))
+    leftovers, statistics = Leftovers(job=Job(explain=explain)), np.zeros(2, np.int64)
+    return Workspace(
+        lookup=Lookup(cache=build_cache(pieces), statistics=statistics, leftovers=leftovers)
+    )
 
 
 def _emptied(space: Workspace) -> Workspace:

@@ -27,7 +27,7 @@ from tokend.native.intrinsics import (
     without_lowest,
     wrapping_product,
 )
-from tokend.native.spans import F64, I32, I64, U8, U16, U32
+from tokend.native.spans import F64, I32, I64, U8, U16, U32, aligned_zeros
 from tokend.native.structs import UNUSED, Struct
 from tokend.native.vectors import Bytes, Floats, Ints, Shorts, append, extend, filled, reserve
 
@@ -44,6 +44,7 @@ __all__ = [
     "Ints",
     "Shorts",
     "Struct",
+    "aligned_zeros",
     "append",
     "bit_mask",
     "call_back",

@@ -124,7 +124,8 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         _locator_classes = (_Locator,)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        compiled = super().load_overload(signature, context)
+        # The base class would first import all of Numba's implementations, which takes a second.
+        compiled = self._load_overload(signature, context)
         if compiled is None:
             _announce()
         return compiled

@@ -29,6 +29,14 @@ WORD = ir.IntType(64)
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
+def aligned_zeros(words: int) -> I64:
+    """For a table that is read at random: on cache lines, and if it is large, on large pages,
+    which numpy asks the system for."""
+    alignment = 1 << 21 if words >= 1 << 18 else 64
+    array = np.zeros(words + alignment // 8, np.int64)
+    return array[-array.ctypes.data % alignment // 8 :][:words]
+
+
 def hook(register: Callable[..., Any], *args: Any) -> Callable[[_F], _F]:
     """Numba's extension decorator `register(*args)`, with a type."""
     return cast(Callable[[_F], _F], register(*args))

@@ -1,15 +1,16 @@
 """Byte-pair encoding: merge the two neighbours of lowest rank, until no two can merge.
 
-Symbols are a linked list, and the ranks of their pairs are the leaves of a tournament tree with
-sixteen children to a node. One vector instruction finds a node's winner, so a short piece's tree is
-a single node, and a piece of any length takes O(n log n).
+A piece's symbols are a linked list between two sentinels, and the ranks of their pairs are the
+leaves of a `tournament`, so a piece of any length takes O(n log n). Pieces advance in step: each
+makes one merge and asks for the ranks of its two new pairs, then each collects them.
 """
 
-from tokend.engine.maps import ABSENT, Map, get
-from tokend.engine.models.job import ID_MASK, Job, emit, permits
+from tokend.engine.maps import ABSENT, Map, collect, get, request
+from tokend.engine.models.job import ID_MASK, SPECIAL, Job, emit, end_piece, permits, piece_at
+from tokend.engine.models.tournament import NO_RANK, replay, set_rank, shape, winner
 from tokend.engine.trie import read_edge
 from tokend.engine.utf8 import read_char
-from tokend.native import I32, U8, Struct, append, inline, kernel, least_of_16, reserve
+from tokend.native import I32, U8, Struct, append, inline, kernel, reserve
 
 # A character's key in `Bpe.alphabet` is its label in a trie, with these where the model has affixes.
 CONTINUES = 1 << 32
@@ -20,12 +21,15 @@ CHAR_ID, LEFT_HAZARDS, RIGHT_HAZARDS = range(3)
 CHAR_COLUMNS = 3
 ASTRAL = 0x10000  # the last row, for all code points from here on
 
-# A symbol's cells.
+# A symbol's cells. _MERGED holds a slot of `Bpe.pairs` until that has been collected.
 _ID, _START, _END, _PREVIOUS, _NEXT, _MERGED = range(6)
 _CELLS = 6
+_SENTINEL = SPECIAL  # an id that is in no pair
 
-# A tree's entries are `rank << 4 | place among its fifteen siblings`, so the least is also leftmost.
-_NO_RANK = (1 << 27) - 1
+# A piece's state: where its symbols and its tree begin, the tree's shape, and its last merge.
+_BASE, _LEAVES, _TOP, _HEIGHT, _LEFT, _RIGHT = range(6)
+_STATE_CELLS = 6
+_IN_STEP = 64  # pieces
 
 
 class Bpe(Struct):
@@ -63,9 +67,9 @@ def is_undisturbed(model: Bpe, row: I32, piece: U8, start: int, end: int) -> boo
 
 @inline
 def _spell(model: Bpe, piece: U8, cells: I32, by_chars: bool) -> int:
-    """Write the symbols that merging starts from, and return their number."""
-    at = count = 0
-    unknown_start = unknown_end = 0
+    """Write the symbols that merging starts from, and return the last sentinel's place."""
+    at = unknown_start = unknown_end = 0
+    count = _add_symbol(cells, 0, _SENTINEL, 0, 0)
     while at < len(piece):
         start, token = at, ABSENT
         if by_chars and piece[at] & 0xC0 != 0x80:
@@ -92,89 +96,117 @@ def _spell(model: Bpe, piece: U8, cells: I32, by_chars: bool) -> int:
             unknown_start, unknown_end = unknown_start if unknown_end else start, at
         else:
             count = _add_symbol(cells, count, token, start, at)
-    return (
-        _add_symbol(cells, count, model.unknown, unknown_start, unknown_end)
-        if unknown_end
-        else count
-    )
+    if unknown_end:
+        count = _add_symbol(cells, count, model.unknown, unknown_start, unknown_end)
+    return _add_symbol(cells, count, _SENTINEL, at, at) - 1
 
 
 @inline
-def _rank_pair(pairs: Map, cells: I32, tree: I32, left: int, right: int) -> None:
-    found = get(pairs, cells[left * _CELLS + _ID] << 32 | cells[right * _CELLS + _ID])
-    cells[left * _CELLS + _MERGED] = found
-    tree[left] = (found >> 32 & _NO_RANK) << 4 | left & 15
+def _pair_at(cells: I32, left: int) -> int:
+    return cells[left * _CELLS + _ID] << 32 | cells[cells[left * _CELLS + _NEXT] * _CELLS + _ID]
 
 
 @inline
-def _replay(tree: I32, size: int, leaf: int) -> None:
-    """Bring the nodes above a leaf up to date. The levels lie one after the other, leaves first."""
-    level = 0
-    while size > 16:
-        above = level + (size + 15 & ~15)
-        tree[above + (leaf >> 4)] = least_of_16(tree, level + (leaf & ~15)) & ~15 | leaf >> 4 & 15
-        level, size, leaf = above, size + 15 >> 4, leaf >> 4
+def _request(pairs: Map, cells: I32, left: int) -> None:
+    cells[left * _CELLS + _MERGED] = request(pairs, _pair_at(cells, left))
 
 
 @inline
-def _winner(tree: I32, size: int, top: int, height: int) -> tuple[int, int]:
-    """The lowest rank, and the leftmost leaf that has it."""
-    least = least_of_16(tree, top)
-    leaf = least & 15
-    for below in range(height - 1, -1, -1):
-        top -= (size - 1 >> 4 * below) + 16 & ~15
-        leaf = leaf << 4 | least_of_16(tree, top + (leaf << 4)) & 15
-    return least >> 4, leaf
+def _collect(pairs: Map, cells: I32, tree: I32, left: int, job: Job) -> None:
+    found = collect(pairs, _pair_at(cells, left), cells[left * _CELLS + _MERGED])
+    if found & (SPECIAL | 1 << 62) == SPECIAL and not permits(job, found):
+        found = ABSENT
+    cells[left * _CELLS + _MERGED] = found & ID_MASK
+    set_rank(tree, left, found >> 32 & NO_RANK)
+
+
+@inline
+def _begin(model: Bpe, text: U8, job: Job, first: int, states: I32, by_chars: bool) -> None:
+    """Spell the pieces from `first` on that `states` has room for, and rank all their pairs."""
+    base, pairs = 0, model.pairs
+    for at in range(0, len(states), _STATE_CELLS):
+        piece, state = piece_at(job, text, first + at // _STATE_CELLS), states[at:]
+        cells = reserve(job.cells, (base + len(piece) + 2) * _CELLS)[base * _CELLS :]
+        leaves = _spell(model, piece, cells, by_chars)
+        for left in range(1, leaves - 1):
+            _request(pairs, cells, left)
+        top, height = shape(leaves + 1)
+        state[_BASE], state[_LEAVES], state[_TOP], state[_HEIGHT] = base, leaves + 1, top, height
+        base += top + 16
+    trees = reserve(job.ranks, base)
+    for at in range(base):
+        set_rank(trees, at, NO_RANK)
+    for at in range(0, len(states), _STATE_CELLS):
+        base, leaves = states[at + _BASE], states[at + _LEAVES]
+        for left in range(1, leaves - 2):
+            _collect(pairs, job.cells.items[base * _CELLS :], trees[base:], left, job)
+        for leaf in range(0, leaves if leaves > 16 else 0, 16):
+            replay(trees[base:], leaves, leaf)
+
+
+@inline
+def _merge(pairs: Map, cells: I32, tree: I32, state: I32, job: Job) -> bool:
+    """Make the piece's next merge, if it has one."""
+    rank, left = winner(tree, state[_LEAVES], state[_TOP], state[_HEIGHT])
+    if rank == NO_RANK:
+        return False
+    symbol = cells[left * _CELLS :]
+    right = symbol[_NEXT]
+    gone = cells[right * _CELLS :]
+    if job.explain:
+        for value in (symbol[_ID], gone[_ID], rank, symbol[_MERGED]):
+            append(job.merges, value)
+    symbol[_ID], symbol[_END], symbol[_NEXT] = symbol[_MERGED], gone[_END], gone[_NEXT]
+    cells[symbol[_NEXT] * _CELLS + _PREVIOUS] = left
+    _request(pairs, cells, symbol[_PREVIOUS])
+    _request(pairs, cells, left)
+    state[_LEFT], state[_RIGHT] = left, right
+    return True
+
+
+@inline
+def _rank_again(pairs: Map, cells: I32, tree: I32, state: I32, job: Job) -> None:
+    """Bring the tree up to date with the piece's last merge."""
+    left, right, leaves = state[_LEFT], state[_RIGHT], state[_LEAVES]
+    before = cells[left * _CELLS + _PREVIOUS]
+    _collect(pairs, cells, tree, before, job)
+    _collect(pairs, cells, tree, left, job)
+    set_rank(tree, right, NO_RANK)
+    if leaves > 16:
+        replay(tree, leaves, before)
+        replay(tree, leaves, right)
+        if before >> 4 < left >> 4 < right >> 4:
+            replay(tree, leaves, left)
 
 
 @kernel
-def bpe(model: Bpe, piece: U8, job: Job, by_chars: bool) -> None:
+def bpe(model: Bpe, text: U8, job: Job, by_chars: bool) -> None:
     """`by_chars` takes the short cut of starting from whole characters, for valid UTF-8."""
-    pairs, cells = model.pairs, reserve(job.cells, (len(piece) + 1) * _CELLS)
-    size = _spell(model, piece, cells, by_chars and len(model.chars) > 0)
-    top = height = 0
-    while size - 1 >> 4 * height >= 16:
-        top, height = top + ((size - 1 >> 4 * height) + 16 & ~15), height + 1
-    tree = reserve(job.ranks, top + 16)
-    for at in range(top + 16):
-        tree[at] = _NO_RANK << 4
-    for left in range(size - 1):
-        _rank_pair(pairs, cells, tree, left, left + 1)
-    for leaf in range(0, size if height else 0, 16):
-        _replay(tree, size, leaf)
-
-    while True:
-        rank, left = _winner(tree, size, top, height)
-        if rank == _NO_RANK:
-            break
-        symbol = cells[left * _CELLS :]
-        before, right = symbol[_PREVIOUS], symbol[_NEXT]
-        tree[left] = _NO_RANK << 4
-        if permits(job, symbol[_MERGED]):
-            gone = cells[right * _CELLS :]
-            if job.explain:
-                for value in (symbol[_ID], gone[_ID], rank, symbol[_MERGED] & ID_MASK):
-                    append(job.merges, value)
-            symbol[_ID], symbol[_END], symbol[_NEXT] = (
-                symbol[_MERGED] & ID_MASK,
-                gone[_END],
-                gone[_NEXT],
-            )
-            tree[right] = _NO_RANK << 4
-            cells[symbol[_NEXT] * _CELLS + _PREVIOUS] = left
-            if symbol[_NEXT] < size:
-                _rank_pair(pairs, cells, tree, left, symbol[_NEXT])
-            if before >= 0:
-                _rank_pair(pairs, cells, tree, before, left)
-        if height:
-            _replay(tree, size, left)
-            if before >= 0 and before >> 4 != left >> 4:
-                _replay(tree, size, before)
-            if right >> 4 != left >> 4:
-                _replay(tree, size, right)
-
-    at = 0
-    while at < size:
-        symbol = cells[at * _CELLS :]
-        emit(job, symbol[_ID], symbol[_START], symbol[_END])
-        at = symbol[_NEXT]
+    room, pairs = reserve(job.states, _IN_STEP * (1 + _STATE_CELLS)), model.pairs
+    for first in range(0, job.pieces.starts.size, _IN_STEP):
+        count = min(_IN_STEP, job.pieces.starts.size - first)
+        going, states = room[:count], room[_IN_STEP:][: count * _STATE_CELLS]
+        _begin(model, text, job, first, states, by_chars and len(model.chars) > 0)
+        cells, trees = job.cells.items, job.ranks.items
+        for i in range(count):
+            going[i] = i * _STATE_CELLS
+        while len(going):
+            count = 0
+            for i in range(len(going)):
+                state, going[count] = states[going[i] :], going[i]
+                count += _merge(
+                    pairs, cells[state[_BASE] * _CELLS :], trees[state[_BASE] :], state, job
+                )
+            going = going[:count]
+            for i in range(count):
+                state = states[going[i] :]
+                _rank_again(
+                    pairs, cells[state[_BASE] * _CELLS :], trees[state[_BASE] :], state, job
+                )
+        for at in range(0, len(states), _STATE_CELLS):
+            symbols = cells[states[at + _BASE] * _CELLS :]
+            symbol = symbols[symbols[_NEXT] * _CELLS :]
+            while symbol[_ID] != _SENTINEL:
+                emit(job, symbol[_ID], symbol[_START], symbol[_END])
+                symbol = symbols[symbol[_NEXT] * _CELLS :]
+            end_piece(job)

@@ -9,12 +9,26 @@ from tokend.engine import description as d
 from tokend.engine.maps import ABSENT, Map, build_map, get
 from tokend.engine.models import whole_chars
 from tokend.engine.models.bpe import CONTINUES, ENDS_WORD, Bpe, bpe
-from tokend.engine.models.job import SPECIAL, Job
+from tokend.engine.models.job import SPECIAL, Job, clear
 from tokend.engine.strings import Strings, string_at
 from tokend.engine.trie import char_widths
 from tokend.engine.utf8 import starts_with
 from tokend.errors import ModelError
-from tokend.native import I32, I64, U8, Ints, append, entry, filled, inline, wrapping_product
+from tokend.native import (
+    I32,
+    I64,
+    U8,
+    Ints,
+    append,
+    entry,
+    extend,
+    filled,
+    inline,
+    wrapping_product,
+)
+
+_UNREACHED, _ATOM = -1, -2  # in place of a token's last merge
+_TOKENS_AT_ONCE = 1024
 
 
 def build_bpe(
@@ -60,9 +74,6 @@ def build_bpe(
         tables, pairs=_build_pairs(merges, special), chars=chars, hazards=hazards
     )
     return tables, last_merges != _UNREACHED
-
-
-_UNREACHED, _ATOM = -1, -2
 
 
 def _build_pairs(merges: I64, special: NDArray[np.bool_]) -> Map:
@@ -145,12 +156,18 @@ def _split_tokens(tokens: Strings, by_hash: Map, rows: Ints) -> I32:
 
 @entry
 def _find_last_merges(model: Bpe, tokens: Strings, job: Job, last_merges: I64) -> None:
-    for token in range(len(last_merges)):
-        text = string_at(tokens, token)
-        job.tokens.size = job.merges.size = 0
-        bpe(model, text, job, False)
-        found, steps = filled(job.tokens), filled(job.merges)
-        if len(found) == 3 and found[0] == token:
-            last_merges[token] = (
-                steps[len(steps) - 4] << 32 | steps[len(steps) - 3] if len(steps) else _ATOM
-            )
+    for first in range(0, len(last_merges), _TOKENS_AT_ONCE):
+        stop = min(first + _TOKENS_AT_ONCE, len(last_merges))
+        clear(job)
+        extend(job.pieces.starts, tokens.bounds[first:stop])
+        extend(job.pieces.ends, tokens.bounds[first + 1 : stop + 1])
+        bpe(model, tokens.text, job, False)
+        found, bounds, steps = filled(job.tokens), filled(job.bounds), filled(job.merges)
+        for i in range(stop - first):
+            if bounds[i + 1] - bounds[i] == 3 and found[bounds[i]] == first + i:
+                last_merges[first + i] = _ATOM
+        for step in range(0, len(steps), 4):
+            merged = steps[step + 3]
+            if first <= merged < stop and last_merges[merged] != _UNREACHED:
+                last_merges[merged] = steps[step] << 32 | steps[step + 1]
+        job.merges.size = 0

@@ -1,22 +1,45 @@
-"""One piece on its way through a model."""
+"""A batch of pieces on their way through a model.
+
+A model's tables are too large for the CPU's cache, and each step on a piece needs the last one's
+result. So models take many pieces at once, and work on the others while one waits for memory.
+"""
 
 from dataclasses import field
 
-from tokend.native import Floats, Ints, Struct, inline, reserve
+from tokend.engine.split.splitter import Pieces
+from tokend.native import U8, Bytes, Floats, Ints, Struct, append, inline, reserve
 
 SPECIAL = 1 << 21  # set beside the id of a special token, in a model's tables
 ID_MASK = SPECIAL - 1
 
 
 class Job(Struct):
-    tokens: Ints = field(default_factory=Ints)  # id, start, end, id, start, end...
+    pieces: Pieces = field(default_factory=Pieces)
+    tokens: Ints = field(default_factory=Ints)  # id, start and end in its piece, id, start...
+    bounds: Ints = field(default_factory=Ints)  # piece i has tokens[bounds[i] : bounds[i + 1]]
     allow_special: bool = False
-    met_special: bool = False  # so the tokens depend on `allow_special`
+    met_special: bool = False  # so the tokens may depend on `allow_special`
     explain: bool = False
     merges: Ints = field(default_factory=Ints)  # when explaining: left, right, rank, merged...
+
+    # Scratch space, which each model uses in its own way.
+    text: Bytes = field(default_factory=Bytes)
     cells: Ints = field(default_factory=Ints)
     ranks: Ints = field(default_factory=Ints)
+    states: Ints = field(default_factory=Ints)
     scores: Floats = field(default_factory=Floats)
+
+
+@inline
+def clear(job: Job) -> None:
+    job.pieces.starts.size = job.pieces.ends.size = job.tokens.size = job.bounds.size = 0
+    job.met_special = False
+    append(job.bounds, 0)
+
+
+@inline
+def piece_at(job: Job, text: U8, index: int) -> U8:
+    return text[job.pieces.starts.items[index] : job.pieces.ends.items[index]]
 
 
 @inline
@@ -25,6 +48,11 @@ def emit(job: Job, token: int, start: int, end: int) -> None:
     tokens = reserve(job.tokens, size + 3)
     tokens[size], tokens[size + 1], tokens[size + 2] = token & ID_MASK, start, end
     job.tokens.size = size + 3
+
+
+@inline
+def end_piece(job: Job) -> None:
+    append(job.bounds, job.tokens.size)
 
 
 @inline

@@ -16,7 +16,7 @@ from tokend.engine.models.wordpiece import WordPiece, build_wordpiece, wordpiece
 from tokend.engine.strings import as_array, pack
 from tokend.engine.trie import NOTHING, Trie, build_trie, longest_prefix
 from tokend.errors import ModelError
-from tokend.native import I64, U8, UNUSED, Struct, inline, kernel
+from tokend.native import I64, U8, UNUSED, Struct, inline
 
 BPE, WORDPIECE, UNIGRAM, NO_MODEL = range(4)
 
@@ -84,13 +84,12 @@ def unmergeable_token(model: Model, piece: U8) -> int:
     return token if length == len(piece) else NOTHING
 
 
-@kernel
-def run_model(model: Model, piece: U8, job: Job) -> None:
-    """Leave the piece's tokens in `job.tokens`."""
-    job.tokens.size, job.met_special = 0, False
+@inline
+def run_model(model: Model, text: U8, job: Job) -> None:
+    """Encode the job's pieces of `text`."""
     if model.algorithm == BPE:
-        bpe(model.bpe, piece, job, not job.explain)
+        bpe(model.bpe, text, job, not job.explain)
     elif model.algorithm == UNIGRAM:
-        unigram(model.unigram, piece, job)
+        unigram(model.unigram, text, job)
     else:
-        wordpiece(model.wordpiece, piece, job)
+        wordpiece(model.wordpiece, text, job)

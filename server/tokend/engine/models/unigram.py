@@ -3,7 +3,7 @@
 Viterbi keeps the best path to each position, and extends it by every token that starts there. Ties
 are common ("ooo" is "o oo" and "oo o"), and rounding decides them. So the sums are made as the
 model's own library makes them: left to right, the earlier path keeping a tie, in 64-bit floats
-for `tokenizers`, and for sentencepiece in 32-bit floats that start again from 0 when they get large.
+for `tokenizers`, and for sentencepiece in 32-bit floats that restart from 0 when they get large.
 """
 
 from collections.abc import Mapping
@@ -11,28 +11,53 @@ from collections.abc import Mapping
 import numpy as np
 
 from tokend.engine import description as d
-from tokend.engine.models.job import ID_MASK, Job, emit, permits
+from tokend.engine.maps import collect, request
+from tokend.engine.models.job import ID_MASK, SPECIAL, Job, emit, end_piece, permits, piece_at
 from tokend.engine.trie import (
     LEAF,
     NOTHING,
     ROOT,
     Trie,
     build_trie,
-    follow,
     longest_prefix,
     read_edge,
+    unpack_edge,
 )
 from tokend.errors import InvalidInput
-from tokend.native import F64, I32, U8, Struct, inline, kernel, reserve, select
+from tokend.native import (
+    F64,
+    I32,
+    U8,
+    Ints,
+    Struct,
+    append,
+    extend,
+    filled,
+    find_byte,
+    inline,
+    kernel,
+    load64,
+    prefetch,
+    reserve,
+    select,
+    store64,
+)
 
 _RESTART_SUM = 100_000.0
+_BARRIER = 0xFF  # never part of UTF-8, so no token crosses it
+_BLOCK = 512  # bytes whose matches are found together
+
+# A walk's cells.
+_START, _AT, _NODE, _LABEL, _SLOT = range(5)
+_WALK_CELLS = 5
 
 
 class Unigram(Struct):
     tokens: Trie
-    scores: F64
+    longest_token: int
+    starts_char: U8  # by byte
+    scores: F64  # an unknown character's, then each token's
     unknown: int
-    unknown_score: float
     byte_ids: I32  # what an unknown character's bytes fall back to, or NOTHING
     single_precision: bool
 
@@ -41,62 +66,115 @@ def build_unigram(
     model: d.Unigram, ids: Mapping[bytes, int], byte_ids: I32, byte_level: bool
 ) -> Unigram:
     unmatched = set(np.flatnonzero(np.isnan(model.scores)).tolist())
+    ids = {
+        text: i for text, i in ids.items() if i & ID_MASK not in unmatched and _BARRIER not in text
+    }
+    starts_char = np.array(
+        [byte != _BARRIER and (byte_level or byte >> 6 != 2) for byte in range(256)]
+    )
     return Unigram(
-        tokens=build_trie(
-            {t: i for t, i in ids.items() if i & ID_MASK not in unmatched}, byte_level
-        ),
-        scores=np.ascontiguousarray(model.scores),
+        tokens=build_trie(ids, byte_level),
+        longest_token=max([4, *map(len, ids)]),
+        starts_char=starts_char.view(np.uint8),
+        scores=np.append(model.unknown_score, model.scores),
         unknown=NOTHING if model.unknown is None else model.unknown,
-        unknown_score=model.unknown_score,
         byte_ids=byte_ids,
         single_precision=model.library == "sentencepiece",
     )
 
 
 @inline
-def _offer(
-    model: Unigram, best: F64, last: I32, start: int, end: int, token: int, total: float
-) -> None:
-    """Keep the path that ends with this token if it is the best so far to reach `end`."""
-    if model.single_precision:
-        total = float(np.float32(total))
-    better = total > best[end]
-    best[end] = select(better, total, best[end])
-    last[2 * end] = select(better, token, last[2 * end])
-    last[2 * end + 1] = select(better, start, last[2 * end + 1])
+def _join_pieces(source: U8, job: Job) -> tuple[U8, F64, I32]:
+    """The pieces as one text with a _BARRIER after each, and for each position in it: the best
+    path's score, then that path's last token and where the token starts."""
+    job.text.size = 0
+    for index in range(job.pieces.starts.size):
+        extend(job.text, piece_at(job, source, index))
+        append(job.text, _BARRIER)
+    text = filled(job.text)
+    best = reserve(job.scores, len(text))[: len(text)]
+    best[0] = 0.0
+    for at in range(1, len(text)):
+        best[at] = 0.0 if text[at - 1] == _BARRIER else -np.inf
+    return text, best, reserve(job.cells, 2 * len(text))
 
 
 @inline
-def _search(model: Unigram, piece: U8, job: Job) -> I32:
-    """For each position: the last token of the best path to it, and where that token starts."""
-    trie, scores = model.tokens, model.scores
-    best, last = reserve(job.scores, len(piece) + 1), reserve(job.cells, 2 * len(piece) + 2)
-    for at in range(len(piece) + 1):
-        best[at] = -np.inf if at else 0.0
-    start = reach = 0
-    while start < len(piece):
-        so_far = best[start]
-        if model.single_precision and abs(so_far) > _RESTART_SUM:
-            for at in range(start, reach + 1):
-                best[at] = np.float32(best[at] - so_far)
-        so_far, char_end = best[start], start + trie.widths[piece[start]]
-        node, at, is_known = ROOT, start, False
-        while node != LEAF and at < len(piece):
-            label, at = read_edge(trie.widths, piece, at)
-            node, token = follow(trie, node, label)
-            if token != NOTHING and permits(job, token):
-                _offer(
-                    model, best, last, start, at, token & ID_MASK, so_far + scores[token & ID_MASK]
-                )
-                is_known |= at == char_end
-        if not is_known:
-            if model.unknown == NOTHING and so_far + model.unknown_score > best[char_end]:
-                raise InvalidInput(
-                    "a character is not in the vocabulary, and the model has no unknown token"
-                )
-            _offer(model, best, last, start, char_end, model.unknown, so_far + model.unknown_score)
-        start, reach = char_end, max(reach, at)
-    return last
+def _find_matches(model: Unigram, text: U8, first: int, stop: int, job: Job) -> I32:
+    """Every token that starts in `text[first:stop]`, as start, end, token, start... A walk down the
+    trie sets out from each character, and all take their next step together."""
+    edges, widths = model.tokens.edges, model.tokens.widths
+    walks, count = reserve(job.states, (stop - first + 1) * _WALK_CELLS), 0
+    for at in range(first, stop):
+        walk = walks[count * _WALK_CELLS :]
+        walk[_START], walk[_AT], walk[_NODE] = at, at, ROOT
+        count += model.starts_char[text[at]]
+    size, is_first_step = 0, True
+    while count:
+        for i in range(count):
+            walk = walks[i * _WALK_CELLS :]
+            label, walk[_AT] = read_edge(widths, text, walk[_AT])
+            walk[_LABEL], walk[_SLOT] = label, request(edges, walk[_NODE] << 32 | label)
+        matches, going = reserve(job.ranks, size + 3 * count + 3), 0
+        for i in range(count):
+            walk, kept = walks[i * _WALK_CELLS :], walks[going * _WALK_CELLS :]
+            key = walk[_NODE] << 32 | walk[_LABEL] & 0xFFFFFFFF
+            node, token = unpack_edge(collect(edges, key, walk[_SLOT]))
+            if token & (SPECIAL | -1 << 31) == SPECIAL:
+                token = token & ID_MASK if permits(job, token) else NOTHING
+            matches[size], matches[size + 1], matches[size + 2] = walk[_START], walk[_AT], token
+            prefetch(model.scores, token + 1)
+            size += 3 * ((token != NOTHING) | is_first_step)  # NOTHING: an unknown character
+            kept[_START], kept[_AT], kept[_NODE] = walk[_START], walk[_AT], node
+            going += node != LEAF
+        count, is_first_step = going, False
+    return job.ranks.items[:size]
+
+
+@inline
+def _order_by_start(matches: I32, first: int, stop: int, scratch: Ints) -> I32:
+    """A counting sort, which gives each match's place in `matches`."""
+    room = reserve(scratch, stop - first + 1 + len(matches) // 3)
+    places, order = room[: stop - first + 1], room[stop - first + 1 :][: len(matches) // 3]
+    for i in range(len(places)):
+        places[i] = 0
+    for match in range(0, len(matches), 3):
+        places[matches[match] - first + 1] += 1
+    total = 0
+    for i in range(len(places)):
+        total += places[i]
+        places[i] = total
+    for match in range(0, len(matches), 3):
+        order[places[matches[match] - first]] = match
+        places[matches[match] - first] += 1
+    return order
+
+
+@inline
+def _extend_paths(model: Unigram, text: U8, matches: I32, order: I32, best: F64, last: I32) -> None:
+    scores, single_precision, has_unknown = (
+        model.scores,
+        model.single_precision,
+        model.unknown != NOTHING,
+    )
+    for i in range(len(order)):
+        start, end, token = matches[order[i]], matches[order[i] + 1], matches[order[i] + 2]
+        if single_precision and abs(best[start]) > _RESTART_SUM:
+            reach = text[start : min(start + model.longest_token + 1, len(text))]
+            for at in range(start + min(find_byte(reach, _BARRIER), len(reach) - 1), start - 1, -1):
+                best[at] = np.float32(best[at] - best[start])
+        total = best[start] + scores[token + 1]
+        if single_precision:
+            total = float(np.float32(total))
+        better = total > best[end]
+        if not has_unknown and better and token == NOTHING:
+            raise InvalidInput(
+                "a character is not in the vocabulary, and the model has no unknown token"
+            )
+        best[end] = max(total, best[end])
+        store64(
+            last, 2 * end, select(better, start << 32 | token & 0xFFFFFFFF, load64(last, 2 * end))
+        )
 
 
 @inline
@@ -113,20 +191,36 @@ def _emit_unknown(model: Unigram, piece: U8, start: int, end: int, job: Job) -> 
         emit(job, model.byte_ids[piece[at]], span[0], span[1])
 
 
-@kernel
-def unigram(model: Unigram, piece: U8, job: Job) -> None:
-    last = _search(model, piece, job)
-    end, following = len(piece), 0
-    while end:  # turn the path around: each token's start gives way to the next token's end
+@inline
+def _emit_path(model: Unigram, text: U8, last: I32, first: int, stop: int, job: Job) -> None:
+    end, following = stop, 0
+    while end > first:  # turn the path around: each token's start gives way to the next one's end
         start = last[2 * end + 1]
+        last[2 * end] = model.unknown if last[2 * end] == NOTHING else last[2 * end]
         last[2 * end + 1], following, end = following, end, start
-    start, end = 0, following
+    start, end = first, following
     while end:
-        token = last[2 * end]
-        if token != model.unknown:
-            emit(job, token, start, end)
+        if last[2 * end] != model.unknown:
+            emit(job, last[2 * end], start - first, end - first)
         else:
             while last[2 * end + 1] and last[2 * last[2 * end + 1]] == model.unknown:
                 end = last[2 * end + 1]
-            _emit_unknown(model, piece, start, end, job)
+            _emit_unknown(model, text[first:stop], start - first, end - first, job)
         start, end = end, last[2 * end + 1]
+
+
+@kernel
+def unigram(model: Unigram, source: U8, job: Job) -> None:
+    text, best, last = _join_pieces(source, job)
+    for first in range(0, len(text), _BLOCK):
+        stop = min(first + _BLOCK, len(text))
+        matches = _find_matches(model, text, first, stop, job)
+        _extend_paths(
+            model, text, matches, _order_by_start(matches, first, stop, job.states), best, last
+        )
+    first = 0
+    for index in range(job.pieces.starts.size):
+        stop = first + len(piece_at(job, source, index))
+        _emit_path(model, text, last, first, stop, job)
+        end_piece(job)
+        first = stop + 1

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from tokend.engine import description as d
-from tokend.engine.models.job import Job, emit, permits
+from tokend.engine.models.job import Job, emit, end_piece, permits, piece_at
 from tokend.engine.trie import LEAF, NOTHING, ROOT, Trie, build_trie, follow, read_edge
 from tokend.errors import InvalidInput
 from tokend.native import U8, Struct, inline, kernel
@@ -40,10 +40,11 @@ def _is_too_long(model: WordPiece, word: U8) -> bool:
     return count > model.max_chars
 
 
-@kernel
-def wordpiece(model: WordPiece, word: U8, job: Job) -> None:
+@inline
+def _encode(model: WordPiece, word: U8, job: Job) -> None:
     """If any part of the word is no token, all of it is the unknown token."""
     trie, start, token = model.starts, 0, NOTHING if _is_too_long(model, word) else 0
+    first = job.tokens.size
     while token != NOTHING and start < len(word):
         node, at, token, end = ROOT, start, NOTHING, start
         while node != LEAF and at < len(word):
@@ -58,5 +59,12 @@ def wordpiece(model: WordPiece, word: U8, job: Job) -> None:
             raise InvalidInput(
                 "a word is not in the vocabulary, and the model has no unknown token"
             )
-        job.tokens.size = 0
+        job.tokens.size = first
         emit(job, model.unknown, 0, len(word))
+
+
+@kernel
+def wordpiece(model: WordPiece, text: U8, job: Job) -> None:
+    for index in range(job.pieces.starts.size):
+        _encode(model, piece_at(job, text, index), job)
+        end_piece(job)

@@ -12,7 +12,7 @@ from tokend.engine.normalize.precompiled import Rules, build_rules, map_grapheme
 from tokend.engine.split import syntax
 from tokend.engine.split.splitter import Pieces, Scan, Splitter, build_splitter, split_all
 from tokend.engine.strings import as_array
-from tokend.engine.utf8 import skip_back, skip_forward
+from tokend.engine.utf8 import char_start, skip_back, skip_forward
 from tokend.errors import ModelError
 from tokend.native import U8, UNUSED, Bytes, Ints, Struct, filled, inline, kernel
 
@@ -137,7 +137,7 @@ def _run_step(step: Step, scratch: Scratch) -> None:
         split_all(step.matcher, scratch.scan, text, scratch.pieces)
         starts, ends = filled(scratch.pieces.starts), filled(scratch.pieces.ends)
         for i in range(len(starts)):
-            edit(draft, starts[i], ends[i], step.data, ends[i] - 1)
+            edit(draft, starts[i], ends[i], step.data, char_start(text, ends[i] - 1))
     elif step.kind == _PREPEND:
         edit(draft, 0, 0, step.data, 0)
     elif step.kind == _STRIP_LEFT:

@@ -1,0 +1,24 @@
+"""Where a call's tokens pile up."""
+
+from dataclasses import field
+
+from tokend.native import I32, Ints, Struct, inline, reserve
+
+
+class Found(Struct):
+    ids: Ints = field(default_factory=Ints)
+    starts: Ints = field(default_factory=Ints)  # as many as there are ids, whatever `size` says
+    ends: Ints = field(default_factory=Ints)
+    keep: bool = True  # otherwise the tokens are only counted
+    track: bool = False  # whether `starts` and `ends` are wanted
+    total: int = 0
+    bounds: Ints = field(default_factory=Ints)  # `total` as it stood at each text's end
+    text_ends: Ints = field(default_factory=Ints)  # of the texts now in the prepared buffer
+    texts_done: int = 0  # how many of those are in `bounds`
+
+
+@inline
+def make_room(found: Found, size: int) -> tuple[I32, I32, I32]:
+    """The ids, starts and ends, with room for `size` tokens."""
+    spans = size if found.track else 0
+    return reserve(found.ids, size), reserve(found.starts, spans), reserve(found.ends, spans)
