@@ -73,10 +73,11 @@ async function assess(request, budget, reserve) {
           (error) => ({ failure: error.message }),
         )
       : {};
+  const body = JSON.parse(request.requestJson.trim());
   const parts = [
-    ...entries(request.requestJson, count.messageTokenCounts ?? [], fit.droppedIndices ?? []),
+    ...entries(body, count.messageTokenCounts ?? [], fit.droppedIndices ?? []),
     ...[
-      { name: "tools", size: count.toolsTokenCount, style: "c3" },
+      { name: "tools", size: count.toolsTokenCount, style: "c3", preview: preview(body.tools) },
       { name: "format", size: count.formatTokenCount, style: "c5" },
       {
         name: "other",
@@ -116,8 +117,7 @@ async function assess(request, budget, reserve) {
 
 const ROLES = ["system", "user", "assistant", "", "tool"]; // by colour
 
-function entries(requestJson, sizes, droppedIndices) {
-  const { messages, input } = JSON.parse(requestJson.trim());
+function entries({ messages, input }, sizes, droppedIndices) {
   const items = messages ?? (Array.isArray(input) ? input : [{ role: "user", content: input }]);
   const dropped = new Set(droppedIndices);
   return sizes.map((size, i) => {

@@ -3,7 +3,7 @@
 import { call, serially } from "./api.js";
 import { byId, codePoints, colour, h, number, spell } from "./dom.js";
 
-const PAGE = 1000; // tokens drawn at a time, which is what keeps a long text responsive
+const PAGE = 500; // tokens drawn at a time, which is what keeps a long text responsive
 const ALGORITHMS = { bpe: "BPE", wordpiece: "WordPiece", unigram: "Unigram", wordlevel: "Words" };
 const NO_TOKENS = { text: "", ids: [], starts: [], ends: [], pieces: [] };
 
@@ -13,12 +13,14 @@ export class Panel {
   chosen = null; // the index of a token
   #from = 0; // the page's first token
   #runs = []; // what is drawn: { node, first, last }, with the tokens that each node stands for
+  #specials; // names by id
   #onChoice;
 
   /** `request()` gives the text and the options. `onChoice(panel)` follows each `choose`. */
   constructor(model, request, onChoice) {
     this.model = model;
     this.update = serially(() => this.#load(request()));
+    this.#specials = new Map(Object.entries(model.specialTokens ?? {}).map(([k, id]) => [id, k]));
     this.#onChoice = onChoice;
     this.element.ariaLabel = this.#part("h2").textContent = model.name;
     this.#part(".kind").textContent =
@@ -88,10 +90,12 @@ export class Panel {
     let at = from ? Math.min(ends[from - 1], this.tokens.starts[from] || Infinity) : 0;
     for (const { start, end, first, last } of runs(this.tokens, from, to)) {
       if (start > at) shown.push(text.slice(at, start)); // what the model drops
-      const node =
-        start < end
-          ? drawText(text.slice(start, end), first, last)
-          : h(`span.token.marker.${colour(first)}`, spell(atob(pieces[first])));
+      const part = text.slice(start, end);
+      const node = part
+        ? drawText(part, first, last)
+        : h(`span.token.marker.${colour(first)}`, spell(atob(pieces[first])));
+      if (part && this.#isUnknown(last)) node.classList.add("unknown");
+      if (part.startsWith(" ")) shown.push(h("wbr"));
       add(shown, node, first, last);
       at = Math.max(at, end);
     }
@@ -101,19 +105,22 @@ export class Panel {
       listed.push(" ");
     }
 
-    for (const [box, nodes] of [
-      [this.#part(".tokens"), shown],
-      [this.#part(".ids"), listed],
-    ]) {
-      box.replaceChildren(...nodes);
-      if (from !== this.#from) box.scrollTop = 0;
-    }
+    this.#part(".tokens").replaceChildren(...shown);
+    this.#part(".ids").replaceChildren(...listed);
+    if (from !== this.#from) this.#part(".tokens").scrollTop = this.#part(".ids").scrollTop = 0;
     this.#from = from;
     this.#part("footer").hidden = ids.length <= PAGE;
     this.#part(".range").textContent = `Tokens ${number(from + 1)}–${number(to)}`;
     this.#part(".previous").disabled = from === 0;
     this.#part(".next").disabled = to === ids.length;
     this.#highlight();
+  }
+
+  /** Whether a special token stands for other text than its name, as only [UNK] and its like do. */
+  #isUnknown(index) {
+    const { text, ids, starts, ends } = this.tokens;
+    const name = this.#specials.get(ids[index]);
+    return name !== undefined && name !== text.slice(starts[index], ends[index]).trim();
   }
 
   #highlight() {
@@ -175,6 +182,7 @@ function* runs({ starts, ends }, from, to) {
 function drawText(text, first, last) {
   const lines = text.split(/(\n)/).map((part) => (part === "\n" ? h("span.newline", part) : part));
   const node = h(`span.token.${colour(first)}`, ...lines);
+  if (text.length > 24) node.classList.add("long");
   if (/^[^\P{C}\n\t]+$/u.test(text)) node.classList.add("unseen");
   if (last > first) {
     const parts = last - first + 1;

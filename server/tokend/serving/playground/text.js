@@ -6,8 +6,8 @@ import { Panel } from "./panel.js";
 
 const SAMPLES = {
   Prose:
-    "Hello, how are u tday? Tokenizers split unfamiliar words, like antidisestablishmentarianism," +
-    " into pieces.\nNumbers too: 3.14159, 1,000,000 and 2027-01-02.\n山东淄博吃烧烤 🦔",
+    "Hello, how are u tday? Rare words such as flibbertigibbet come in pieces.\n" +
+    "Numbers too: 3.14159, 1,000,000 and 2027-01-02.\n山东淄博吃烧烤 🦔",
   Code: 'def greet(name: str) -> str:\n    if not name:\n        return "Hello, world!"\n    return f"Hello, {name}!"',
   Languages:
     "Good morning\nGuten Morgen\nДоброе утро\nصباح الخير\nसुप्रभात\nอรุณสวัสดิ์\n早上好\nおはよう\n좋은 아침",
