@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests import models
+from tokend.engine.description import AddedToken, Description, PostProcessor, WordLevel
 from tokend.engine.framing import Padding, Truncation
+from tokend.engine.tokenizer import Tokenizer
 from tokend.engine.tokens import Unit
 from tokend.errors import InvalidInput, LimitExceeded
 
@@ -126,6 +128,16 @@ def test_trimmed_offsets_mark_the_same_places_in_each_unit(unit, codec, size, te
         [tuple(len(text[:at].encode(codec)) // size for at in span) for span in row]
         for text, row in zip(texts, points, strict=True)
     ]
+
+
+def test_an_unknown_token_keeps_the_spaces_that_it_stands_for():
+    description = Description(
+        [b"<unk>"],
+        WordLevel(unknown=0),
+        added_tokens=(AddedToken(0, "<unk>", special=True),),
+        post_processor=PostProcessor(trim_offsets=True),
+    )
+    assert spans(Tokenizer(description).encode_batch(["\t"], unit=Unit.CODE_POINTS)) == [[(0, 1)]]
 
 
 def test_each_text_can_have_a_length_of_its_own():

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tokend.engine import alphabet, unicode
-from tokend.engine.description import Description
+from tokend.engine.description import Description, Unigram
 from tokend.engine.tokens import Tokens, Unit
 from tokend.engine.vocabulary import Vocabulary
 from tokend.native import I32, U8, U16, U32, Struct, entry, inline
@@ -34,7 +34,9 @@ class Trimmer:
         leading, trailing = np.zeros((2, vocabulary.size), np.uint16)
         leading[: len(tokens)] = [len(token) - len(token.lstrip(spaces)) for token in tokens]
         trailing[: len(tokens)] = [len(token) - len(token.rstrip(spaces)) for token in tokens]
-        leading[list(vocabulary.added)] = _ADDED
+        model = description.model  # only Unigram's unknown token goes by the text that it covers
+        by_name = None if isinstance(model, Unigram) else model.unknown
+        leading[[id for id in vocabulary.added if id != by_name]] = _ADDED
         marks = np.full(ord(max(spaces)) + 2, _CHARACTER, np.uint8)
         marks[list(map(ord, spaces))] = _SPACE
         keep = description.post_processor.keep_prefix_space
