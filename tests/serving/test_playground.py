@@ -13,6 +13,8 @@ pytestmark = pytest.mark.full
 
 SERVED = ("cl100k_base", "distilbert", "t5", "roberta", "smollm2")
 CLIPBOARD = ["clipboard-write", "clipboard-read"]
+TEXT_BUT_MARKERS = """box => [...box.childNodes]
+    .filter(node => !node.matches?.(".marker")).map(node => node.textContent).join("")"""
 
 
 @pytest.fixture(scope="module")
@@ -90,8 +92,7 @@ def test_the_text_is_shown_whole_and_never_as_markup(page, name):
         "",
     ]:
         shown = show(page, text, name).locator(".tokens")
-        shown.locator(".marker").evaluate_all("markers => markers.forEach(m => m.remove())")
-        assert shown.text_content() == text
+        assert shown.evaluate(TEXT_BUT_MARKERS) == text
         assert shown.locator("script, img").count() == 0
     assert page.title() == "tokend playground"
 

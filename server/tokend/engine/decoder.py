@@ -26,7 +26,8 @@ class Decoder:
     """Gives the text that the model's own library gives, with U+FFFD for invalid UTF-8.
 
     An id that is no token's raises `InvalidInput`. Text longer than `max_bytes` raises
-    `LimitExceeded` before room is made for it.
+    `LimitExceeded` before room is made for it. The sentencepiece library always drops control
+    tokens, so its text is the one that `skip_special_tokens` gives.
     """
 
     def __init__(

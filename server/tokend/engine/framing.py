@@ -7,6 +7,9 @@ column of it, given what the texts' tokens and each other slot hold in that colu
     ids                  101   ...    102   ...    102      0
     type_ids              0     0      0     1      1       0
     sequence_ids         -1     0     -1     1     -1      -1
+
+Overflow windows have the template's type ids too. There alone `tokenizers` differs: it gives their
+second text type 1 even in a model that has only type 0.
 """
 
 from collections.abc import Sequence
@@ -63,6 +66,11 @@ class _Template:
         self.zeros, self.ones, self.nones = (column([n] * len(slots)) for n in (0, 1, -1))
 
 
+# The template; the bounds of the first and the second texts; the total of tokens; and the length to
+# pad to, negative for the left.
+_Layout = tuple[_Template, I32, I32, int, int]
+
+
 class Encodings:
     """Flat arrays: encoding `i` has `[bounds[i]:bounds[i + 1]]` of each.
 
@@ -74,22 +82,26 @@ class Encodings:
 
     def __init__(
         self,
-        template: _Template,
+        layout: _Layout,
         first: Tokens,
         second: Tokens,
-        size: int,
-        inputs: I32 | None = None,
-        width: int = 0,
-        pad_id: int = 0,
+        inputs: I32 | None,
+        pad_id: int,
+        offsets: bool,
+        words: bool,
     ) -> None:
-        """`size` is the total of tokens. A negative `width` pads on the left."""
-        self._layout, self._inputs = (template, first.bounds, second.bounds, size, width), inputs
-        if size == len(first.ids):
-            self.ids, self.bounds, self.starts, self.ends, self.words = first
+        self._layout, self._inputs = layout, inputs
+        template, _, _, size, _ = layout
+        self.ids, self.bounds, self.starts, self.ends, self.words = first
+        if size == len(first.ids):  # nothing goes around the texts
             return
         self.bounds = np.empty(len(first.bounds), np.int32)
         self.ids = self._column(template.ids, pad_id, first.ids, second.ids)
-        self.starts = self.ends = self.words = _NONE
+        if offsets:
+            self.starts = self._column(template.zeros, 0, first.starts, second.starts)
+            self.ends = self._column(template.zeros, 0, first.ends, second.ends)
+        if words:
+            self.words = self._column(template.nones, -1, first.words, second.words)
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -177,27 +189,16 @@ class Framer:
                 size = int(np.maximum(sizes, abs(width)).sum())
         if size > limit:
             raise LimitExceeded(
-                f"the reply would hold at least {size} tokens, over the limit of {limit}"
-                + ("; pad to a shorter length" if padding else "")
-                + (
-                    "; a shorter stride makes fewer windows"
-                    if truncation and truncation.stride
-                    else ""
-                )
+                f"the reply would hold at least {size} tokens, over the limit of {limit}:"
+                " send less text, or ask for less padding or fewer overflow windows"
             )
 
         if unit is not None and self._trimmer:
             items = np.arange(len(texts), dtype=np.int32) if inputs is None else inputs
             first = self._trimmer.trim(first, texts, items, unit)
             second = self._trimmer.trim(second, pairs, items, unit) if pairs else second
-        framed = Encodings(template, first, second, size, inputs, width, pad_id)
-        if size != len(first.ids):
-            if unit is not None:
-                framed.starts = framed._column(template.zeros, 0, first.starts, second.starts)
-                framed.ends = framed._column(template.zeros, 0, first.ends, second.ends)
-            if words:
-                framed.words = framed._column(template.nones, -1, first.words, second.words)
-        return framed
+        layout = (template, first.bounds, second.bounds, size, width)
+        return Encodings(layout, first, second, inputs, pad_id, unit is not None, words)
 
     def _pad_to(self, padding: Padding, longest: int) -> tuple[int, int]:
         """The length to pad to, negative for the left, and the id to pad with."""
