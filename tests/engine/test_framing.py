@@ -120,10 +120,9 @@ def test_every_column_equals_the_references(name, batch, paired, special, trunca
 )
 @given(texts=st.lists(TEXTS, max_size=3))
 def test_trimmed_offsets_mark_the_same_places_in_each_unit(unit, codec, size, texts):
-    points, units = (
-        spans(encode("roberta", texts, parse_special_tokens=True, unit=each))
-        for each in (Unit.CODE_POINTS, unit)
-    )
+    points = spans(encode("roberta", texts, parse_special_tokens=True, unit=Unit.CODE_POINTS))
+    as_bytes = [text.encode() for text in texts]
+    units = spans(encode("roberta", as_bytes, parse_special_tokens=True, unit=unit))
     assert units == [
         [tuple(len(text[:at].encode(codec)) // size for at in span) for span in row]
         for text, row in zip(texts, points, strict=True)

@@ -18,6 +18,7 @@ from typing import Literal
 
 import numpy as np
 
+from tokend.engine.batch import Texts
 from tokend.engine.description import Description, Slot
 from tokend.engine.tokens import Tokens, Unit
 from tokend.engine.trimming import Trimmer
@@ -154,8 +155,8 @@ class Framer:
         self,
         first: Tokens,
         second: Tokens | None,
-        texts: Sequence[str],
-        pairs: Sequence[str] | None,
+        texts: Texts,
+        pairs: Texts | None,
         *,
         add_special_tokens: bool = True,
         unit: Unit | None = None,
@@ -194,9 +195,8 @@ class Framer:
             )
 
         if unit is not None and self._trimmer:
-            items = np.arange(len(texts), dtype=np.int32) if inputs is None else inputs
-            first = self._trimmer.trim(first, texts, items, unit)
-            second = self._trimmer.trim(second, pairs, items, unit) if pairs else second
+            first = self._trimmer.trim(first, texts, inputs, unit)
+            second = self._trimmer.trim(second, pairs, inputs, unit) if pairs else second
         layout = (template, first.bounds, second.bounds, size, width)
         return Encodings(layout, first, second, inputs, pad_id, unit is not None, words)
 

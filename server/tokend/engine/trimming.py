@@ -4,19 +4,25 @@ In "a  dog", "Ġdog" then covers 3:6 rather than 2:6, and the lone "Ġ" nothing.
 offset by as many characters as the token has spaces, whatever the text has there, and so do we.
 """
 
-from collections.abc import Sequence
+import operator
 
 import numpy as np
 
 from tokend.engine import alphabet, unicode
+from tokend.engine.batch import Texts, join
 from tokend.engine.description import Description, Unigram
+from tokend.engine.pipeline import SEPARATOR
+from tokend.engine.strings import as_array
 from tokend.engine.tokens import Tokens, Unit
+from tokend.engine.utf8 import read_char
 from tokend.engine.vocabulary import Vocabulary
-from tokend.native import I32, U8, U16, U32, Struct, entry, inline
+from tokend.native import I32, U8, U16, Struct, entry, inline
 
-_INSIDE, _CHARACTER, _SPACE = 0, 1, 2  # what begins at an offset
+_INSIDE, _CHARACTER, _SPACE = 0, 1, 2  # marks: what begins at an offset
 _ADDED = 0xFFFF  # such a token takes in the spaces beside it, so they are counted in the text
-_UTF8, _UTF16 = int(Unit.UTF8_BYTES), int(Unit.UTF16_UNITS)
+_CODE_POINTS, _UTF8, _UTF16 = map(int, Unit)
+_NO_MARKS: U8 = np.empty(0, np.uint8)
+_is_ascii = operator.methodcaller("isascii")
 
 
 class _Spaces(Struct):
@@ -42,43 +48,45 @@ class Trimmer:
         keep = description.post_processor.keep_prefix_space
         self._spaces = _Spaces(leading=leading, trailing=trailing, marks=marks, keep_prefix=keep)
 
-    def trim(self, tokens: Tokens, texts: Sequence[str], inputs: I32, unit: Unit) -> Tokens:
+    def trim(self, tokens: Tokens, texts: Texts, inputs: I32 | None, unit: Unit) -> Tokens:
         """`tokens` with their spans trimmed. Its sequence `i` comes from `texts[inputs[i]]`."""
-        text = "".join(texts)
-        codes = np.frombuffer(text.encode("utf-32-le"), np.uint32)
-        sizes = np.fromiter(map(len, texts), np.int32, len(texts))
-        wide = unit != Unit.CODE_POINTS and not text.isascii()
-        marks = np.zeros(len(text) * (4 if wide else 1) + 1, np.uint8)
-        origins = np.empty(len(texts), np.int32)
-        _mark.compiled(self._spaces, codes, sizes, unit, marks, origins)
-        starts, ends = tokens.starts.copy(), tokens.ends.copy()
-        _trim.compiled(
-            self._spaces, tokens.ids, tokens.bounds, origins[inputs], marks, starts, ends
-        )
-        return Tokens(tokens.ids, tokens.bounds, starts, ends, tokens.words)
+        ids, bounds, starts, ends, words = tokens
+        spaces, trim = self._spaces, _trim.compiled
+        if unit == _CODE_POINTS or all(map(_is_ascii, texts)):
+            trimmed = starts.copy(), ends.copy()
+            if trim(spaces, ids, bounds, bounds, _NO_MARKS, *trimmed):
+                return Tokens(ids, bounds, *trimmed, words)
+        batch, trimmed = as_array(join(texts)), (starts.copy(), ends.copy())
+        marks, origins = np.zeros(len(batch) + 1, np.uint8), np.zeros(len(texts) + 1, np.int32)
+        _mark.compiled(spaces, batch, unit, marks, origins)
+        trim(spaces, ids, bounds, origins if inputs is None else origins[inputs], marks, *trimmed)
+        return Tokens(ids, bounds, *trimmed, words)
 
 
 @entry
-def _mark(spaces: _Spaces, codes: U32, sizes: I32, unit: int, marks: U8, origins: I32) -> None:
-    """Note what begins at each offset of the joined texts, and where each text does."""
-    known, at = spaces.marks, 0
-    for i in range(len(sizes)):
-        origins[i] = at
-        for k in range(sizes[i]):
-            code = codes[k]
-            marks[at] = known[min(code, len(known) - 1)]
-            at += 1
-            if code >= 0x80 and unit == _UTF8:
-                at += 1 + (code >= 0x800) + (code >= 0x10000)
-            elif code >= 0x10000 and unit == _UTF16:
-                at += 1
-        codes = codes[sizes[i] :]
+def _mark(spaces: _Spaces, batch: U8, unit: int, marks: U8, origins: I32) -> None:
+    """Note what begins at each offset of a batch, and where each of its texts does."""
+    known, byte, at, text = spaces.marks, 0, 0, 0
+    while byte < len(batch):
+        if batch[byte] == SEPARATOR:
+            byte, text = byte + 1, text + 1
+            origins[text] = at
+            continue
+        char, end = read_char(batch, byte)
+        marks[at] = known[min(char, len(known) - 1)]
+        at += end - byte if unit == _UTF8 else 1 + (unit == _UTF16 and char > 0xFFFF)
+        byte = end
     marks[at] = _CHARACTER
 
 
 @inline
 def _move(marks: U8, at: int, limit: int, step: int, count: int) -> int:
-    """`at`, moved by `count` characters in the direction of `step`, but not past `limit`."""
+    """`at`, moved by `count` characters in the direction of `step`, but not past `limit`.
+
+    Without marks, each offset begins a character.
+    """
+    if not len(marks):
+        return at + step * min(count, abs(limit - at))
     while count and at != limit:
         at += step
         count -= marks[at] != _INSIDE
@@ -99,17 +107,22 @@ def _outer_spaces(marks: U8) -> tuple[int, int]:
 @entry
 def _trim(
     spaces: _Spaces, ids: I32, bounds: I32, origins: I32, marks: U8, starts: I32, ends: I32
-) -> None:
-    for i in range(len(origins)):
-        text = marks[origins[i] :]
-        for k in range(bounds[i], bounds[i + 1]):
+) -> bool:
+    """Trim in place. Without `marks` it gives up at an added token, and returns False."""
+    leadings, trailings, keep_prefix = spaces.leading, spaces.trailing, spaces.keep_prefix
+    for i in range(len(bounds) - 1):
+        text, first = marks[origins[i] :] if len(marks) else marks, bounds[i]
+        for k in range(first, bounds[i + 1]):
             start, end = starts[k], ends[k]
-            leading, trailing = spaces.leading[ids[k]], spaces.trailing[ids[k]]
+            leading, trailing = leadings[ids[k]], trailings[ids[k]]
             if leading == _ADDED:
+                if not len(marks):
+                    return False
                 leading, trailing = _outer_spaces(text[start:end])
-            if leading == 1 and spaces.keep_prefix and (k == bounds[i] or start == 0):
+            if keep_prefix and (k == first or start == 0) and leading == 1:
                 leading = 0
             starts[k] = start = _move(text, start, end, 1, leading)
             # A token with more spaces than the text has characters up to its end keeps that end.
             if trailing and _move(text, end, 0, -1, trailing - 1) > 0:
                 ends[k] = _move(text, end, start, -1, trailing)
+    return True
