@@ -26,7 +26,9 @@ ONE_THREAD = {"RAYON_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_TH
 MEASURE = """
 import json, resource, subprocess, sys, time
 start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+run = subprocess.run(sys.argv[1:], capture_output=True, text=True)
+if run.returncode:
+    sys.exit(run.stderr)
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
 peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 print(json.dumps([used.ru_utime + used.ru_stime, time.perf_counter() - start, peak / 1e6]))

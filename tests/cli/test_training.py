@@ -75,6 +75,13 @@ def test_clean_prints_or_rewrites_in_place():
     assert Path("a.html").read_text() == "Tea\n1  2"
 
 
+@pytest.mark.parametrize(("content", "message"), [(b"", "is empty"), (b"caf\xe9", "not UTF-8")])
+def test_a_failed_cleaning_says_why_and_leaves_the_output_whole(content, message):
+    Path("bad.html").write_bytes(content)
+    assert message in tokend("clean -o a.txt bad.html").stderr
+    assert Path("a.txt").read_text() == TEXT
+
+
 def test_stats_compares_tokenizers_and_plots_them():
     tokend("train --algorithm word --vocab-size 3 -o words.json a.txt")
     tokend("train --algorithm char -o chars.json a.txt")

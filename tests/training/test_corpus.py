@@ -45,7 +45,9 @@ def test_a_field_may_lie_in_lists_and_objects(saved):
 
 
 def test_half_a_surrogate_pair_becomes_a_replacement_character(saved):
-    assert list(Corpus([saved("a.jsonl", r'{"text": "cut \ud83e"}')])) == ["cut \ufffd"]
+    cut = Corpus([saved("a.jsonl", r'{"text": "cut \ud83e", "other": "\ud83e"}')])
+    assert list(cut) == ["cut \ufffd"]
+    assert list(cut.rewritten()) == ['{"text": "cut \ufffd", "other": "\\ud83e"}\n']
 
 
 def test_rewriting_keeps_each_format_and_the_other_fields(saved):

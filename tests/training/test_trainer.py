@@ -33,6 +33,7 @@ TRAINERS = {
     "word": partial(WordTrainer, lowercase=True, normalization="nfkc"),
     "char": CharacterTrainer,
 }
+SPECIALS = ["<s>", "<｜end▁of text｜>"]
 SIZES = {"bytes": 320, "word": 30, "char": None}
 
 
@@ -44,12 +45,16 @@ def both(trained, folder):
 @pytest.mark.parametrize("name", TRAINERS)
 def test_a_trained_file_gives_the_same_ids_here_and_in_tokenizers(name, tmp_path):
     size = SIZES.get(name, 170)
-    trained = TRAINERS[name](vocab_size=size, special_tokens=["<s>"]).train([TEXT] * 2)
+    trained = TRAINERS[name](vocab_size=size, special_tokens=SPECIALS).train([TEXT] * 2)
     ours, theirs = both(trained, tmp_path)
     assert ours.vocabulary.size == theirs.get_vocab_size() == (size or trained.vocab_size)
 
     @settings(max_examples=50)
-    @given(st.lists(st.sampled_from([TEXT, " ", "\n", *TEXT.split()]) | st.text()).map("".join))
+    @given(
+        st.lists(st.sampled_from([TEXT, " ", "\n", *SPECIALS, *TEXT.split()]) | st.text()).map(
+            "".join
+        )
+    )
     def agree(text):
         ids = theirs.encode(text).ids
         assert ours.encode(text, parse_special_tokens=True).tolist() == ids
@@ -82,7 +87,11 @@ def test_special_tokens_come_first_and_are_not_learned_from():
 
 
 def test_unigram_needs_no_spaces_and_keeps_every_character():
-    vocab = UnigramTrainer(vocab_size=11).train(["烧烤吃山东淄烧烤博山东吃烧烤淄山东博山东烧烤"]).document
+    vocab = (
+        UnigramTrainer(vocab_size=11)
+        .train(["烧烤吃山东淄烧烤博山东吃烧烤淄山东博山东烧烤"])
+        .document
+    )
     assert {piece for piece, _ in vocab["model"]["vocab"]} == {
         *"▁烧烤山东吃淄博",
         "烧烤",

@@ -48,13 +48,15 @@ class Corpus:
 
     def rewritten(self) -> Iterator[str]:
         """The files one after another, each in its own format. Records keep their other fields."""
-        last = "\n"
+        last = ""
         for source in self._sources():
-            if not last.endswith("\n"):
+            if last and not last.endswith("\n"):
                 yield (last := "\n")
-            lines = (json.dumps(r, ensure_ascii=False) + "\n" for r, _ in self._records(source))
+            lines = (_json_line(record) for record, _ in self._records(source))
             for last in filter(None, lines if source.is_json else self._blocks(source)):
                 yield last
+        if not last:
+            raise InvalidInput("the corpus is empty: it has no text to write")
 
     def _sources(self) -> Iterator["_Source"]:
         files = [os.fspath(file) for file in self.files]
@@ -81,7 +83,8 @@ class Corpus:
             except (ValueError, RecursionError) as error:
                 reason = getattr(error, "msg", error)
                 raise InvalidInput(
-                    f"{where} is not a JSON value ({reason}); --format text reads it as plain text"
+                    f"{where} is not a JSON value ({reason}): JSON Lines has one on each line, "
+                    "and plain text needs --format text"
                 ) from None
             except InvalidInput as error:
                 raise InvalidInput(f"{where}: {error}") from None
@@ -142,6 +145,11 @@ def _reading() -> Iterator[None]:
         yield
     except OSError as error:
         raise InvalidInput(f"can't read {error.filename}: {error.strerror}") from error
+
+
+def _json_line(record: object) -> str:
+    """Half a surrogate pair in a field that was not read stays escaped, as it came."""
+    return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace").decode() + "\n"
 
 
 def _between_words(blocks: Iterable[str]) -> Iterator[str]:
