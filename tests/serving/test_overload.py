@@ -9,6 +9,10 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tests.servers import serve, wait_until
 from tests.serving.callers import PREFIX, Failure, connect, failures, transport_flag
+from tokend.service.metrics import Metrics
+from tokend.service.status import Overloaded
+from tokend.serving.gate import Gate
+from tokend.serving.settings import Settings
 from tokend_client import tokenizer_pb2 as pb
 
 HELLO = {"model": "tiny", "texts": ["hello world"]}
@@ -108,6 +112,16 @@ def test_small_calls_overtake_large_ones_and_expired_ones_are_dropped(cramped, w
             call("Explain", timeout=0.002, **slow)
     wait_until(lambda: not server.metric("tokend_calls_in_flight"))
     assert server.metric("tokend_tokens_total", method="Explain") == before + 4 * 20_000
+
+
+def test_a_call_that_has_waited_half_its_time_gives_way_to_those_behind():
+    gate = Gate(None, Settings(), Metrics(1, ["Encode"], []).recorders[0], None)
+    with gate.admit("Encode", "") as ticket:
+        short = ticket.waited() / 2
+        ticket.take_turn(3600, others_wait=True)
+        ticket.take_turn(short, others_wait=False)
+        with pytest.raises(Overloaded):
+            ticket.take_turn(short, others_wait=True)
 
 
 @pytest.mark.full

@@ -51,6 +51,7 @@ def _setting(flag: str, kind: Any, text: str) -> Callable[..., Any]:
 @_setting("--max-calls", _COUNT, "Unary calls in flight, for each worker.")
 @_setting("--max-streams", _COUNT, "Open streams, for each worker.")
 @_setting("--max-bytes-in-flight", _BYTES, "Bytes of large requests in flight, for each worker.")
+@_setting("--backlog", _COUNT, "gRPC calls that may wait for a worker to look at them.")
 @_setting(
     "--max-connection-age",
     click.IntRange(0, 86_400),

@@ -57,7 +57,7 @@ METHODS = {
     for method in [
         Method("CountTokens", encoding.count_tokens, raw=True),
         Method("Encode", encoding.encode, raw=True),
-        Method("Offsets", encoding.offsets),
+        Method("Offsets", encoding.offsets, raw=True),
         Method("Decode", decoding.decode, raw=True),
         Method("CountChatTokens", budget.count_chat_tokens, cost=16),
         Method("FitChat", budget.fit_chat, cost=32),

@@ -1,14 +1,13 @@
 """What the HTTP listener and the native gRPC transport share as ASGI applications."""
 
 import asyncio
-import time
 import zlib
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from tokend.errors import InvalidInput
 from tokend.limits import Limits
-from tokend.service.status import Cancelled, Expired, Unimplemented
+from tokend.service.status import Cancelled, Unimplemented
 from tokend.serving.gate import Endpoint, Ticket
 
 Event = Mapping[str, Any]
@@ -40,19 +39,18 @@ async def inflate(data: bytes, encoding: bytes, limits: Limits) -> bytes:
 
 
 async def in_lane(
-    ticket: Ticket, endpoint: Endpoint, data: bytes, timeout: float | None, receive: Receive
+    ticket: Ticket, endpoint: Endpoint, data: bytes, timeout: float, receive: Receive
 ) -> bytes:
     """Wait for a call that isn't small. It is dropped if its caller has gone by its turn."""
     gone = disconnection(receive)
 
-    def check() -> None:
-        if timeout is not None and time.perf_counter() > ticket.start / 1e9 + timeout:
-            raise Expired("the deadline passed")
+    def seconds_left() -> float:
         if gone.done():
             raise Cancelled("the call was cancelled")
+        return timeout - ticket.waited()
 
     try:
-        return await asyncio.wrap_future(ticket.queue(endpoint, data, check))
+        return await asyncio.wrap_future(ticket.queue(endpoint, data, seconds_left))
     finally:
         gone.cancel()
 

@@ -4,7 +4,7 @@
         ticket.hold(size)  # as soon as the request's size is known
         reply = ticket.run(endpoint, request)
         if reply is None:
-            reply = ticket.queue(endpoint, request, check).result()
+            reply = ticket.queue(endpoint, request, seconds_left).result()
 
 A small call is answered at once on the transport's own thread. Medium and large calls each queue
 for a thread of their own, so a call only ever waits behind calls of about its size.
@@ -22,7 +22,7 @@ from tokend.service.call import Call
 from tokend.service.decoding import Stream
 from tokend.service.metrics import BYTES, CALLS, STREAMS, Recorder
 from tokend.service.models import Models
-from tokend.service.status import Overloaded, code_of
+from tokend.service.status import Expired, Overloaded, code_of
 from tokend.serving.credentials import Tokens
 from tokend.serving.settings import Settings
 
@@ -97,7 +97,7 @@ class Ticket(Call):
     def __init__(self, gate: Gate, name: str, kind: int) -> None:
         self.models, self.limits = gate.models, gate.limits
         self._gate, self._name, self._kind = gate, name, kind
-        self.start = perf_counter_ns()
+        self._start = perf_counter_ns()
 
     def __enter__(self) -> Self:
         return self
@@ -107,7 +107,7 @@ class Ticket(Call):
         recorder.cells[self._kind] -= 1
         if self._held:
             recorder.cells[BYTES] -= self._held
-        code, elapsed = code_of(error) if error else None, perf_counter_ns() - self.start
+        code, elapsed = code_of(error) if error else None, perf_counter_ns() - self._start
         recorder.record(
             self._name, self.model_name, code, elapsed, self.tokens, self.received, self.sent
         )
@@ -146,14 +146,27 @@ class Ticket(Call):
         self.sent += len(reply or b"")
         return reply
 
-    def queue(self, endpoint: Endpoint, data: bytes, check: Callable[[], None]) -> Future[bytes]:
-        """Run the call in its lane, unless by its turn `check` raises because nobody waits."""
+    def waited(self) -> float:
+        return (perf_counter_ns() - self._start) / 1e9
+
+    def take_turn(self, seconds_left: float, *, others_wait: bool) -> None:
+        """Give way to those behind once half the call's time has gone in waiting.
+
+        Otherwise a full queue would serve only calls that are about to expire, and all be late.
+        """
+        if seconds_left <= 0:
+            raise Expired("the deadline passed")
+        if others_wait and seconds_left < self.waited():
+            raise self._gate.refusal(CALLS)
+
+    def queue(self, endpoint: Endpoint, data: bytes, left: Callable[[], float]) -> Future[bytes]:
+        """Run the call in its lane. `left()` gives its seconds left, or raises `Cancelled`."""
         gate = self._gate
         if len(gate.in_lanes) * 2 >= gate.room[CALLS]:  # the other half is for small calls
             raise gate.refusal(CALLS)
 
         def work() -> bytes:
-            check()
+            self.take_turn(left(), others_wait=len(gate.in_lanes) > 2)
             self.limits = gate.limits
             reply = endpoint.run(self, data)
             self.sent = len(reply)

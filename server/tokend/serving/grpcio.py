@@ -26,6 +26,7 @@ from tokend.serving.threads import Pool
 # grpcio gives a request's size only with the request. A caller that states it can be refused
 # before the upload, which costs a good part of what answering does.
 _SIZE_HEADER = "tokend-request-bytes"
+_LONG_WAIT = 0.01  # seconds
 
 
 class Listener:
@@ -33,7 +34,9 @@ class Listener:
         self, gate: Gate, settings: Settings, identity: Watched[Identity] | None, unix: Path | None
     ) -> None:
         pool: Any = Pool(parked=gate.in_lanes.__len__)
-        self._server = grpc.server(pool, [_Router(gate, settings)], options=_options(settings))
+        self._server = grpc.server(
+            pool, [_Router(gate, settings, pool)], options=_options(settings)
+        )
         self._health = health.HealthServicer()
         for name in HEALTH_NAMES:
             self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
@@ -61,9 +64,10 @@ def _options(settings: Settings) -> list[tuple[str, int]]:
         "so_reuseport": 1,
         "max_receive_message_length": settings.limits.max_message_bytes,
         "max_concurrent_streams": 2 * (settings.max_calls + settings.max_streams),
-        # The gate refuses the excess, and says when to return. grpcio would only cancel it.
-        "server.max_pending_requests": 1 << 16,
-        "server.max_pending_requests_hard_limit": 1 << 16,
+        # Refusing a small call from Python costs about as much as answering it. So when calls come
+        # faster than even that, grpcio's core has to shed them.
+        "server.max_pending_requests": settings.backlog,
+        "server.max_pending_requests_hard_limit": settings.backlog,
         # A fixed window bounds what a call can upload before it is admitted.
         "http2.bdp_probe": 0,
         "http2.lookahead_bytes": 256 << 10,
@@ -101,8 +105,8 @@ class _Router(grpc.GenericRpcHandler):
     request is read, and runs even if the request never comes.
     """
 
-    def __init__(self, gate: Gate, settings: Settings) -> None:
-        self._gate = gate
+    def __init__(self, gate: Gate, settings: Settings, pool: Pool) -> None:
+        self._gate, self._pool = gate, pool
         self._stream_threads = ThreadPoolExecutor(settings.max_streams, "stream")
         self._refusing_thread = ThreadPoolExecutor(1, "refuse")
 
@@ -113,7 +117,9 @@ class _Router(grpc.GenericRpcHandler):
         try:
             if method := UNARY_PATHS.get(path):
                 ticket = self._gate.admit(method.name, authorization)
-                return _UnaryHandler(partial(_answer, ticket, method, headers.get(_SIZE_HEADER)))
+                return _UnaryHandler(
+                    partial(_answer, self._pool, ticket, method, headers.get(_SIZE_HEADER))
+                )
             if stream := STREAM_PATHS.get(path):
                 ticket = self._gate.admit(method_name(path), authorization, STREAMS)
                 return _on(self._stream_threads, partial(_converse, ticket, stream))
@@ -138,6 +144,7 @@ def _on(threads: ThreadPoolExecutor, behavior: Any) -> Any:
 
 
 def _answer(
+    pool: Pool,
     ticket: Ticket,
     method: Method,
     size: str | None,
@@ -146,6 +153,8 @@ def _answer(
 ) -> bytes:
     try:
         with ticket:
+            if ticket.waited() > _LONG_WAIT:
+                ticket.take_turn(_seconds_left(context), others_wait=pool.has_backlog())
             if size and size.isdecimal():
                 ticket.hold(int(size[:12]))
             data = _receive(requests, context)
@@ -154,7 +163,7 @@ def _answer(
             ticket.hold(len(data))
             reply = ticket.run(method, data)
             if reply is None:
-                reply = ticket.queue(method, data, partial(_check, context)).result()
+                reply = ticket.queue(method, data, partial(_seconds_left, context)).result()
             return reply
     except Exception as error:
         _refuse(error, requests, context)
@@ -186,15 +195,16 @@ def _receive(requests: Iterator[bytes], context: grpc.ServicerContext) -> bytes 
     except grpc.RpcError:
         data = None
     if data is None:
-        _check(context)
+        _seconds_left(context)  # raises unless the requests simply ended
     return data
 
 
-def _check(context: grpc.ServicerContext) -> None:
-    if not context.time_remaining():
+def _seconds_left(context: grpc.ServicerContext) -> float:
+    if not (seconds := context.time_remaining()):
         raise Expired("the deadline passed")
     if not context.is_active():
         raise Cancelled("the call was cancelled")
+    return seconds
 
 
 def _refuse(error: Exception, _: object, context: grpc.ServicerContext) -> NoReturn:

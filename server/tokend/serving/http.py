@@ -150,9 +150,9 @@ async def _read(ticket: Ticket, headers: dict[bytes, bytes], receive: Receive) -
     return data
 
 
-def _timeout(headers: dict[bytes, bytes]) -> float | None:
+def _timeout(headers: dict[bytes, bytes]) -> float:
     value = headers.get(b"connect-timeout-ms", b"")
-    return int(value) / 1000 if value.isdigit() and len(value) <= 10 else None
+    return int(value) / 1000 if value.isdigit() and len(value) <= 10 else math.inf
 
 
 def _failure(path: str, error: Exception) -> _Response:

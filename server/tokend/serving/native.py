@@ -77,6 +77,7 @@ class Listener:
             access_log=False,
             log_format=settings.log_format,
             runtime_threads=1,
+            limit_concurrency=settings.max_calls + settings.max_streams + settings.backlog,
             max_concurrent_streams=2 * (settings.max_calls + settings.max_streams),
             h2_initial_stream_window_size=1 << 20,  # so that one upload leaves room for the others
             timeout_graceful_shutdown=86_400,  # the worker keeps the time

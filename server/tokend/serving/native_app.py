@@ -6,6 +6,7 @@ its size), and the status travels in the trailers.
 
 import asyncio
 import contextlib
+import math
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -110,10 +111,10 @@ class _Exchange:
     def header(self, name: bytes) -> bytes:
         return dict[bytes, bytes](self._scope["headers"]).get(name, b"")
 
-    def timeout(self) -> float | None:
+    def timeout(self) -> float:
         value = self.header(b"grpc-timeout")
         is_valid = len(value) <= 9 and value[:-1].isdigit() and value[-1:] in _SECONDS
-        return int(value[:-1]) * _SECONDS[value[-1:]] if is_valid else None
+        return int(value[:-1]) * _SECONDS[value[-1:]] if is_valid else math.inf
 
     async def read(self, make_room: Callable[[int], None]) -> bytes | None:
         """The next message, or None after the last. `make_room` is told its size first."""

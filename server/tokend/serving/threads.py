@@ -37,6 +37,9 @@ class Pool:
             self._backlog.set()
         return self
 
+    def has_backlog(self) -> bool:
+        return self._spare < 0
+
     def add_done_callback(self, _: object) -> None:
         """All that grpcio asks of a future, for a limit on calls that the gate keeps instead."""
 
