@@ -23,7 +23,7 @@ class Settings:
     max_calls: int = 1024
     max_streams: int = 1024
     max_bytes_in_flight: int = 128 << 20
-    backlog: int = 1024
+    backlog: int = 2048
 
     max_connection_age: int | None = None
     drain_delay: float = 2.0
