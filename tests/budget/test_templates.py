@@ -9,7 +9,7 @@ from tokend.budget.request import ChatRequest
 from tokend.budget.templates import ChatTemplate
 from tokend.errors import InvalidInput, ModelError
 
-TEMPLATES = models.each("smollm2", "qwen3", "llama3_1", "deepseek_v3", "gemma3", "gptoss")
+TEMPLATES = models.each("smollm2", "qwen3", "llama3_1", "deepseek_v3", "gemma3")
 CHAT = [system("Be brief."), user(" Héllo <b>森</b>\n"), assistant("Hi. "), user("Bye")]
 
 

@@ -1,20 +1,25 @@
 """Template ids against transformers, which runs in an environment of its own."""
 
 import json
+import shutil
 import subprocess
-import sys
 import venv
+from functools import partial
 
 import pytest
 
 from tests import models
-from tests.budget.calls import assistant, calling, count_chat, result, system, tool, user
+from tests.budget.calls import assistant, calling, result, system, tool, user
 from tokend.errors import InvalidInput
+from tokend.service import Models, Service
+from tokend_client import tokenizer_pb2 as pb
 
 pytestmark = pytest.mark.full
 
-NAMES = ["smollm2", "qwen3", "llama3_1", "deepseek_v3", "gemma3", "gptoss"]
-VERSION = "5.27.1"
+# Each model with its own template; and from TRL, those with tools that the test models lack.
+CASES = [(name, None) for name in ("smollm2", "qwen3", "llama3_1", "deepseek_v3", "gemma3")]
+CASES += [("llama3_1", "llama3_1.jinja"), ("gptoss", "gptoss.jinja")]
+TRANSFORMERS, TRL = "transformers==5.27.1", "trl==1.21.0"
 REFERENCE = """
 import json, sys
 from transformers import PreTrainedTokenizerFast
@@ -27,9 +32,8 @@ def ids(tokenizer, body):
     except Exception:
         return None
 
-bodies = json.load(sys.stdin)
-tokenizers = map(PreTrainedTokenizerFast.from_pretrained, sys.argv[1:])
-json.dump([[ids(tokenizer, body) for body in bodies] for tokenizer in tokenizers], sys.stdout)
+tokenizer = PreTrainedTokenizerFast.from_pretrained(sys.argv[1])
+json.dump([ids(tokenizer, body) for body in json.load(sys.stdin)], sys.stdout)
 """
 
 CHAT = [system("Be brief."), user(" Héllo <b>森</b> <\n"), assistant("Hi. "), user("Bye")]
@@ -60,34 +64,42 @@ BODIES = [
 
 
 @pytest.fixture(scope="module")
-def bodies():
-    return BODIES + [{"messages": json.loads(chat)} for chat in models.documents("chat")]
-
-
-@pytest.fixture(scope="module")
-def expected(bodies):
-    """For each model and body, the ids, or None where the template refuses."""
-    home = models.CACHE / f"transformers-{VERSION}"
-    python = home / ("Scripts" if sys.platform == "win32" else "bin") / "python"
+def environment():
+    home = models.CACHE / f"{TRANSFORMERS}-{TRL}".replace("==", "-")
     if not (home / "ready").exists():
         venv.create(home, with_pip=True, clear=True)
-        packages = [f"transformers=={VERSION}", "tokenizers==0.23.3", "jinja2"]
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+        install = [home / "bin/python", "-m", "pip", "install", "--quiet"]
+        subprocess.run([*install, TRANSFORMERS, "tokenizers==0.23.3", "jinja2"], check=True)
+        subprocess.run([*install, "--no-deps", TRL], check=True)
         (home / "ready").touch()
-    command = [python, "-I", "-c", REFERENCE, *map(models.path, NAMES)]
-    output = subprocess.check_output(command, input=json.dumps(bodies).encode())
-    return dict(zip(NAMES, json.loads(output), strict=True))
+    return home
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_ids_and_refusals_are_those_of_transformers(name, bodies, expected):
-    assert sum(ids is not None for ids in expected[name]) > len(bodies) / 2
-    for body, ids in zip(bodies, expected[name], strict=True):
+@pytest.mark.parametrize(("name", "template"), CASES)
+def test_ids_and_refusals_are_those_of_transformers(name, template, environment, tmp_path):
+    folder = shutil.copytree(models.path(name), tmp_path / name)
+    if template:
+        shutil.copy(next(environment.rglob(template)), folder / "chat_template.jinja")
+    bodies = BODIES + [{"messages": json.loads(chat)} for chat in models.documents("chat")]
+    command = [environment / "bin/python", "-I", "-c", REFERENCE, folder]
+    expected = json.loads(subprocess.check_output(command, input=json.dumps(bodies).encode()))
+    assert sum(ids is not None for ids in expected) > len(bodies) / 2
+
+    service = Service(Models.load([f"model={folder}"]))
+    tokenizer = service.models.served["model"].tokenizer
+    for body, ids in zip(bodies, expected, strict=True):
+        text = json.dumps(body, ensure_ascii=False)
+        request = pb.CountChatTokensRequest(model="model", request_json=text, return_ids=True)
+        count = partial(service.call, "CountChatTokens", request.SerializeToString())
         if ids is None:
             with pytest.raises(InvalidInput, match="template refused"):
-                count_chat(body, name)
+                count()
             continue
-        counted = count_chat(body, name, return_ids=True)
-        assert counted.ids[:] == ids
+        counted = pb.CountChatTokensResponse.FromString(count())
+        if any(special in text for special in tokenizer.vocabulary.special_tokens):
+            # SmolLM2's <filename> is in the corpus, and in content it must stay text.
+            assert tokenizer.decoder.decode(counted.ids[:]) == tokenizer.decoder.decode(ids)
+        else:
+            assert counted.ids[:] == ids
         shares = *counted.message_token_counts, counted.tools_token_count, counted.other_token_count
-        assert sum(shares) == counted.token_count == len(ids) and min(shares) >= 0
+        assert sum(shares) == counted.token_count == len(counted.ids) and min(shares) >= 0

@@ -85,12 +85,12 @@ class ChatTemplate:
     def _message(self, entry: Entry, index: int) -> dict[str, Any]:
         if entry.images:
             refuse_unseen(Node(None, f"messages[{index}].content"), "an image for an open model")
-        message = dict(entry.raw)
+        message = {name: value for name, value in entry.raw.items() if value is not None}
         if isinstance(message.get("content"), list) and not self._takes_parts:
             message["content"] = "\n".join(entry.texts)
         for name in _REASONING_FIELDS:  # templates know it by different names
-            if (reasoning := message.get(name)) is not None:
-                message = {"thinking": reasoning, **message, "reasoning_content": reasoning}
+            if name in message:
+                message = {"thinking": message[name], **message, "reasoning_content": message[name]}
                 break
         markers = self._reply_markers if entry.role == "assistant" else self._markers
         return markers.escape(message)  # type: ignore[no-any-return]
