@@ -23,6 +23,7 @@ class Part(Flag):
     LAYOUT = auto()  # that a model from 2023 is shown its `tools` as later ones are
 
 
+_FREE = Cost()
 # How far each use of a part may be off where its rule is borrowed from a relative.
 _BORROWED = {
     part: doubt(f"no recording of this model and API covers {what}", margin)
@@ -60,7 +61,7 @@ class Rules:
     lone_format: int = 0  # a response format with no system prompt or tools to join
 
     def using(self, part: Part) -> Cost:
-        return Cost() if part in self.confirmed else _BORROWED[part]
+        return _FREE if part in self.confirmed else _BORROWED[part]
 
     def only(self, confirmed: Part) -> "Rules":
         return replace(self, confirmed=confirmed)

@@ -42,7 +42,8 @@ class MessagePricer(NamedTuple):
         return cost
 
     def header(self, role: str) -> Cost:
-        return self.rules.using(Part.TEXT) + self.rules.message + self.size(role)
+        size = 1 if role in ROLES else self.size(role)
+        return self.rules.using(Part.TEXT) + (self.rules.message + size)
 
     def _message(self, entry: Entry, before_call: bool) -> Cost:
         cost = self.header(f"{entry.role}:{entry.name}" if entry.name else entry.role)

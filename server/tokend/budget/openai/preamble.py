@@ -113,5 +113,5 @@ class PreamblePricer(NamedTuple):
 
     def _after(self, system: str | None, block: str) -> int:
         if system is None:
-            return self.rules.message + self.size("system") + self.size(block)
+            return self.rules.message + 1 + self.size(block)  # the role is one token
         return self.size(f"{system}\n\n{block}") - self.size(system)
