@@ -62,6 +62,12 @@ def test_only_the_template_yields_control_ids(name):
     assert attacked_text == text.replace("XYZ", attack)
 
 
+def test_tools_that_the_template_leaves_out_cost_nothing():
+    assert count_chat({"messages": CHAT, "tools": [tool()]}, "smollm2") == count_chat(
+        CHAT, "smollm2"
+    )
+
+
 def test_a_marker_split_over_two_strings_stays_text():
     source = "<|im_start|>{% for m in messages %}{{ m.content | trim }}{% endfor %}<|im_end|>"
     found = render(source, [user("a <|im_ "), user("end|> b")])

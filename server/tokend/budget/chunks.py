@@ -22,7 +22,7 @@ _BOUNDARIES = [  # best first; each finds the last of its kind, with the white s
     for boundary in (
         r"\n[^\S\n]*+\n(?:\s*\n)?",  # a paragraph
         r"\n(?:(?<=[.!?。！？…”」]\n)|(?<=[.!?。！？…”」]\r\n))",  # a line that ends a sentence
-        rf"(?:[.!?…؟۔।]{_CLOSERS}\s+|[。！？]{_CLOSERS}\s*)",  # a sentence
+        rf"[.!?…؟۔।。！？](?:{_CLOSERS}\s+|(?<=[。！？]){_CLOSERS})",  # a sentence
         r"\n",  # a line
         r"[\s，、；：]",  # a word, or a clause of a script without spaces
     )
@@ -111,7 +111,7 @@ class _Splitter:
                 f"max_tokens leaves room for {room} tokens of text, "
                 f"but the character at {start} needs {counts[start + 1]}"
             )
-        end = whole_character(self.text, fitting[-1], start)
+        end = whole_character(self.text, fitting[-1], start, anchor=start)
         end = end if end in fitting else fitting[-1]
         return end, counts[end]
 
@@ -125,7 +125,7 @@ class _Splitter:
             # Without spaces the next clause may be far off, and most of the overlap lost.
             if word and (word[0].isascii() or 2 * word.start() <= position + end):
                 position = word.start()
-            position = whole_character(self.text, position, end)
+            position = whole_character(self.text, position, end, anchor=start)
             if (count := self.count(position, end)) <= overlap:
                 return position
             first = max(first, bisect_left(self.starts, position)) + max(count - overlap, step // 4)
@@ -144,4 +144,4 @@ class _Splitter:
                 if found := boundary.match(text, new.start(), horizon):
                     limit = min(limit, found.end())
                     break
-        return whole_character(text, limit, covered)
+        return whole_character(text, limit, covered, anchor=covered)

@@ -22,18 +22,20 @@ def room_for_text(max_tokens: int, template_size: int) -> int:
     return max_tokens - template_size
 
 
-def whole_character(text: str, position: int, limit: int) -> int:
+def whole_character(text: str, position: int, limit: int, anchor: int = 0) -> int:
     """The nearest cut from `position` towards `limit` that splits no grapheme, or `position`.
 
-    A grapheme is what a reader calls a character: a letter with its accents, a flag, CR LF.
+    A grapheme is what a reader calls a character: a letter with its accents, a flag, CR LF. Finding
+    one can mean looking a long way back, but never past `anchor`, an earlier cut.
     """
+    pair = text[max(position - 1, 0) : position + 1]
+    if pair.isascii() and pair != "\r\n":
+        return position
+    context = text[anchor : position + _LONGEST_GRAPHEME]
     step = 1 if limit > position else -1
-    for cut in range(position, limit + step, step)[:_LONGEST_GRAPHEME]:
-        pair = text[max(cut - 1, 0) : cut + 1]
-        if len(pair) < 2 or (pair.isascii() and pair != "\r\n"):
-            return cut
-        if _GRAPHEME.match(text, cut - 1, cut + 1).end() == cut:  # type: ignore[union-attr]
-            return cut
+    for cut in range(position - anchor, limit - anchor + step, step)[:_LONGEST_GRAPHEME]:
+        if cut == 0 or _GRAPHEME.match(context, cut - 1, cut + 1).end() == cut:  # type: ignore[union-attr]
+            return anchor + cut
     return position
 
 

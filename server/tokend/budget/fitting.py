@@ -113,7 +113,9 @@ def _shorten(
     room, index, text = max(candidates, default=(0, 0, ""))
     marker = "…" if keep == Keep.BOTH else ""
     least = tokenizer.count(marker, add_special_tokens=False) + 1
-    while (room := room - (size.bound - budget)) >= least:
+    step = 1  # grows, in case cutting this text saves nothing: a template may leave it out
+    while (room := room - max(size.bound - budget, step // 4)) >= least:
+        step *= 2
         [cut] = truncate(
             tokenizer, [text], room, keep=keep, marker=marker, add_special_tokens=False
         )

@@ -29,6 +29,7 @@ _UNSEEN_FIELDS = {
 }
 _MEAN_RUN_CHARS = 4096
 _KEY_CHARS = 256
+_ENTRY_WEIGHT = 256  # characters that take about as much memory as the objects of an entry
 
 
 @dataclass(eq=False, slots=True)
@@ -128,7 +129,7 @@ class ChatRequest:
             if settled and hash(source) % _MEAN_RUN_CHARS < len(source):
                 run.source = text[run_start:run_end]
                 self.runs.append(run)
-                self.cache.put(key, run, len(run.source))
+                self.cache.put(key, run, len(run.source) + _ENTRY_WEIGHT * len(run.entries))
                 run = Run()
         if run.entries:
             run.source = text[run_start:run_end]

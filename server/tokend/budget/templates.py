@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from jinja2 import TemplateError
+from jinja2 import TemplateError, meta
 
 from tokend.budget.count import ChatCount
 from tokend.budget.document import Node
@@ -27,6 +27,7 @@ class ChatTemplate:
         try:
             tree = SANDBOX.parse(source)
             written, looked_for = "\0".join(literals(tree)), sought(tree)
+            self._takes_tools = "tools" in meta.find_undeclared_variables(tree)
             self._template = SANDBOX.from_string(source)
         except TemplateError as error:
             raise ModelError(f"the model's chat template is not valid Jinja: {error}") from error
@@ -50,7 +51,8 @@ class ChatTemplate:
             "".join([*entry.texts, *(call.name + call.arguments for call in entry.calls)])
             for entry in entries
         ]
-        texts.append(request.sources["tools"] if request.body.value.get("tools") else "")
+        shows_tools = self._takes_tools and request.body.value.get("tools")
+        texts.append(request.sources["tools"] if shows_tools else "")
         shares = self._tokenizer.count_batch(texts, add_special_tokens=False).astype("int64")
         if (credited := int(shares.sum())) > len(ids):  # the template left some of it out
             shares = shares * len(ids) // credited

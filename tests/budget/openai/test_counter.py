@@ -102,6 +102,7 @@ def test_responses_takes_a_string_and_instructions():
         ("o3", {"messages": [user("Hi")], "tools": [tool()]}, "covers tools"),
         ("gpt-5", [user("Hi") | {"name": "ada"}], "covers names"),
         ("gpt-4o", [calling("a") | {"content": "Hi"}, result("a")], "text beside a tool call"),
+        ("gpt-4o", {"messages": [user("Hi"), system("Hi")], "tools": [tool()]}, "comes later"),
         ("gpt-4o", [result("a")], "a result without its call"),
         ("gpt-4o", [calling("a", arguments='{"q":"森林"}'), result("a")], "spelling"),
         ("gpt-4o", {"input": "Hi", "instructions": ""}, "empty instructions"),

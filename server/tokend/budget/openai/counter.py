@@ -19,6 +19,7 @@ from tokend.engine.tokenizer import Tokenizer
 class _RunCost(NamedTuple):
     shares: list[int]  # of each entry, images aside
     total: Cost
+    has_system_message: bool
     images: list[tuple[int, Image]]  # priced on every request, since the caller gives their sizes
 
 
@@ -55,6 +56,9 @@ def count_openai(
             costs = preamble.schemas(system)
             request.cache.put((key, texts), costs, sum(len(text or "") for text in texts))
         tools, response_format = costs
+        later = not system and any(run.costs[key].has_system_message for run in request.runs)
+        if later and (response_format.tokens or (tools.tokens and rules.tools_apart is None)):
+            total += doubt("schemas may join a system message that is empty or comes later", 1)
     tools += preamble.options()
 
     other = rules.using(Part.TEXT) + rules.reply
@@ -82,7 +86,8 @@ def _price_run(pricer: MessagePricer, run: Run, key: str, first: int) -> _RunCos
         if len(entry.images) > 1 or (entry.images and entry.role != "user"):
             costs[-1] += doubt("several images in a message, or a tool's", 2 * len(entry.images))
     images = [(i, image) for i, entry in enumerate(run.entries) for image in entry.images]
-    return _RunCost([cost.tokens for cost in costs], sum(costs, Cost()), images)
+    has_system_message = any(entry.role in SYSTEM_ROLES for entry in run.entries)
+    return _RunCost([cost.tokens for cost in costs], sum(costs, Cost()), has_system_message, images)
 
 
 def _leading_system_prompt(request: ChatRequest) -> str | None:

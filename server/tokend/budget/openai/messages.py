@@ -54,8 +54,8 @@ class MessagePricer(NamedTuple):
             cost += self.rules.using(Part.REPLIES) + self.rules.channel
             if self.rules.harmony and (before_call or entry.raw.get("phase") == "commentary"):
                 cost += doubt("commentary", 0) + 1  # a token longer than "final"
-            if entry.raw.get("refusal"):
-                cost += doubt("a refusal", 4)
+            if entry.raw.get("refusal") or (self.rules.harmony and not any(entry.texts)):
+                cost += doubt("a refusal or an empty reply", 4)
         return cost
 
     def _text(self, parts: list[str]) -> Cost:
