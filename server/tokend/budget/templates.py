@@ -84,7 +84,7 @@ class ChatTemplate:
             text = text if after.startswith(" ") else text.rstrip()  # as the template trims
         return restore(text)
 
-    def _message(self, entry: Entry, index: int) -> dict[str, Any]:
+    def _message(self, entry: Entry, index: int) -> Any:
         if entry.images:
             refuse_unseen(Node(None, f"messages[{index}].content"), "an image for an open model")
         message = {name: value for name, value in entry.raw.items() if value is not None}
@@ -95,7 +95,7 @@ class ChatTemplate:
                 message = {"thinking": message[name], **message, "reasoning_content": message[name]}
                 break
         markers = self._reply_markers if entry.role == "assistant" else self._markers
-        return markers.escape(message)  # type: ignore[no-any-return]
+        return markers.escape(message)
 
     def _run(self, messages: list[dict[str, Any]], arguments: dict[str, Any]) -> str:
         defaults = {**self._variables, "tools": None, "documents": None}

@@ -121,7 +121,7 @@ _TILES, _O_TILES = Tiles(85, 170), Tiles(75, 150)
 
 # The first row whose pattern matches the whole name, less any date, applies.
 # fmt: off
-FAMILIES = [Family(*row) for row in [
+_ROWS: list[tuple[str, str, Rules, Rules, Tiles | Patches]] = [
     ("GPT-3.5", r"gpt-3\.?5-turbo-0301", _FIRST, _UNSEEN_R, _TILES),
     ("GPT-3.5", r"gpt-3\.?5-turbo(-1106|-0125)?", _GPT35, _UNSEEN_R, _TILES),
     ("GPT-3.5", r"gpt-3\.?5-turbo(-16k)?(-0613)?", _GPT4, _UNSEEN_R, _TILES),
@@ -150,8 +150,9 @@ FAMILIES = [Family(*row) for row in [
      _GPT5, _GPT54_R, Patches(1.2, 2500, 1.2, 30_000, True)),
     ("other", r"gpt-[5-9].*|o[1-9](-.*)?|codex-.*|computer-use-.*|(cl100k|o200k)_base",
      _GPT5.only(_NONE), _GPT54_R.only(_NONE), Patches(1.2, 2500, 2.46, 30_000, True)),
-]]
+]
 # fmt: on
+FAMILIES = [Family(*row) for row in _ROWS]
 
 
 def family_of(model: str) -> Family | None:

@@ -13,6 +13,7 @@ from tokend.budget.openai.schemas import Doubt, ToolWriter, price_doubts, write_
 
 _TOOLS = "# Tools\n\n## functions\n\nnamespace functions {{\n\n{}}} // namespace functions"
 _HARMONY_TOOLS = "# Tools\n\n## Namespace: functions\n\n### Tool definitions\n{}"
+_NAMED_FUNCTION_CALL = 4
 
 
 class PreamblePricer(NamedTuple):
@@ -57,7 +58,7 @@ class PreamblePricer(NamedTuple):
         if not name:
             return cost + doubt("a tool choice that names no function", rules.named_choice)
         cost += either("the name in the tool choice", self.size(name), self.size(f".{name}"))
-        return cost + (rules.named_choice - 3 * legacy)
+        return cost + (_NAMED_FUNCTION_CALL if legacy else rules.named_choice)
 
     def _tools(self, definitions: list[Node], system: str | None) -> tuple[Cost, str]:
         """Their cost, and the message that they end."""
@@ -93,23 +94,17 @@ class PreamblePricer(NamedTuple):
 
     def _format(self, node: Node, before: str | None, has_tools: bool) -> Cost:
         block, doubts = write_format(node)
-        cost = (
-            self.rules.using(Part.FORMAT)
-            + price_doubts(doubts, self.size)
-            + self._after(before, block)
-        )
-        if before is None:
-            cost += self.rules.lone_format
+        cost = self.rules.using(Part.FORMAT) + price_doubts(doubts, self.size)
+        cost += self._after(before, block) + (self.rules.lone_format if before is None else 0)
+        if self.rules.harmony and before is not None:
+            return cost + doubt("a response format beside a system prompt or tools", 5)
+        if self.rules.harmony or has_tools:
+            return cost
         # With no tools to call, older models have the reply opened with the format's name.
         opening = 2 + self.size(node.field("name").value)
-        if self.rules.harmony:
-            if before is not None:
-                cost += doubt("a response format beside a system prompt or tools", 5)
-        elif not has_tools:
-            cost += (
-                doubt("a response format without tools", 4 + opening) if self.responses else opening
-            )
-        return cost
+        if self.responses:
+            return cost + doubt("a response format without tools", 4 + opening)
+        return cost + opening
 
     def _after(self, system: str | None, block: str) -> int:
         if system is None:

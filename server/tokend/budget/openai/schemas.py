@@ -130,14 +130,13 @@ class ToolWriter:
                 self.doubts.append(Doubt("parameters without properties", 4, compact(unseen)))
         return f"{_comment(description)}type {name} = ({argument}) => any;\n\n"
 
-    def _doubt_layout(self, text: object) -> None:
-        unseen = (self.harmony or self.as_in_2023) and isinstance(text, str)
-        if unseen and (text := str(text)) != text.strip().replace("\n", ""):
+    def _doubt_layout(self, text: str) -> None:
+        if (self.harmony or self.as_in_2023) and text != text.strip().replace("\n", ""):
             self.doubts.append(Doubt("a description of several lines", 1 + 2 * text.count("\n")))
 
     def _notes(self, schema: Schema) -> str:
         title, description = _comment(schema.get("title")), _comment(schema.get("description"))
-        self._doubt_layout(schema.get("description"))
+        self._doubt_layout(str(schema.get("description")))
         if title and (self.harmony or self.as_in_2023):
             self.doubts.append(Doubt("a title in a schema", 0))
         return title + "//\n" * bool(title and description) + description
@@ -161,7 +160,7 @@ class ToolWriter:
                     target = _object_or_empty(target.get(step))
             case _:
                 return schema
-        self._expanded += len(compact(target))
+        self._expanded += max(len(compact(target)), 64)  # so that tiny ones are refused soon too
         if self._expanded > MAX_SCHEMA_CHARS:
             raise LimitExceeded(f"tools: $refs expand past {MAX_SCHEMA_CHARS} characters")
         if notes := target.keys() & {"title", "description"}:
