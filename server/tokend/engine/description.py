@@ -99,6 +99,7 @@ class Split:
     pattern: str
     behavior: Behavior = "Isolated"
     invert: bool = False
+    spelled: bool = False  # it follows ByteLevel, so it sees each byte as a character of `alphabet`
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from tokend.engine import alphabet, pipeline
 from tokend.engine import description as d
 from tokend.engine.pipeline import PARSE_SPECIAL, SPANS, Pipeline
 from tokend.engine.prepare import STAND_IN, Front, read_stand_in
-from tokend.engine.strings import as_array
 from tokend.engine.transcript import transcribe
 from tokend.engine.vocabulary import Vocabulary
 from tokend.engine.workspaces import build_workspace
@@ -66,9 +65,7 @@ class Explainer:
         workspace, pre_tokens = build_workspace(explain=True), []
         for piece, start, end in _pieces(self.front, text, parse_special):
             if content := self._added(piece):
-                pre_tokens.append(
-                    PreToken(content, start, end, [read_stand_in(as_array(piece))], True, [])
-                )
+                pre_tokens.append(PreToken(content, start, end, [read_stand_in(piece)], True, []))
                 continue
             ids = pipeline.tokens(
                 self.bare, workspace, piece, PARSE_SPECIAL * parse_special
@@ -80,11 +77,7 @@ class Explainer:
         return Explanation(normalized, pre_tokens)
 
     def _added(self, piece: bytes) -> str:
-        return (
-            self.vocabulary.added[read_stand_in(as_array(piece))].content
-            if piece[0] == STAND_IN
-            else ""
-        )
+        return self.vocabulary.added[read_stand_in(piece)].content if piece[0] == STAND_IN else ""
 
     def _steps(self, ids: list[int], merges: list[list[int]]) -> list[Merge] | list[Match]:
         model, tokens = self.description.model, self.description.tokens

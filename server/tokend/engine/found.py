@@ -12,6 +12,7 @@ class Found(Struct):
     keep: bool = True  # otherwise the tokens are only counted
     track: bool = False  # whether `starts` and `ends` are wanted
     total: int = 0
+    enough: int = 0  # with a greater total, counting may stop
     bounds: Ints = field(default_factory=Ints)  # `total` as it stood at each text's end
     text_ends: Ints = field(default_factory=Ints)  # of the texts now in the prepared buffer
     texts_done: int = 0  # how many of those are in `bounds`

@@ -37,7 +37,7 @@ from tokend.native import (
     reserve,
 )
 
-_BLOCK = 256  # pieces whose buckets are requested together
+_AHEAD = 128  # pieces between a bucket's request and its reading
 
 
 class Lookup(Struct):
@@ -45,8 +45,16 @@ class Lookup(Struct):
     statistics: I64  # pieces looked up, and missed
     leftovers: Leftovers = field(default_factory=Leftovers)
     parts: Pieces = field(default_factory=Pieces)
-    keys: I64 = field(default_factory=lambda: np.empty(3 * _BLOCK, np.int64))
+    keys: I64 = field(default_factory=lambda: np.empty(4 * _AHEAD, np.int64))  # a ring
     places: I32 = field(default_factory=lambda: np.empty(ROUND, np.int32))
+
+
+@inline
+def _request(short: I64, masks: I64, text: U8, start: int, end: int, key: I64) -> None:
+    low, high = short_key(masks, text, start, end)
+    bucket = short_bucket(short, low, high)
+    prefetch(short, bucket)
+    key[0], key[1], key[2] = bucket, low, high
 
 
 @inline
@@ -56,21 +64,18 @@ def _read_short(lookup: Lookup, text: U8, starts: I32, ends: I32, found: Found, 
     short, masks, keys = lookup.cache.short, lookup.cache.masks, lookup.keys
     places, missing, size, missed = lookup.places, lookup.leftovers.indices, found.ids.size, 0
     out = make_room(found, size + SHORT_TOKENS * len(starts))
-    for first in range(0, len(starts), _BLOCK):
-        stop = min(first + _BLOCK, len(starts))
-        for at in range(first, stop):
-            low, high = short_key(masks, text, starts[at], ends[at])
-            bucket, key = short_bucket(short, low, high), keys[3 * (at - first) :]
-            prefetch(short, bucket)
-            key[0], key[1], key[2] = bucket, low, high
-        for at in range(first, stop):
-            key = keys[3 * (at - first) :]
-            words, count = find_short(short, key[0], key[1], key[2])
-            one, two, start = words[0], words[1], starts[at]
-            unpack(one, start, out, size, track)  # writing all four beats asking how many
-            unpack(two, start, out, size + 2, track)
-            places[at], missing[missed] = size, at
-            size, missed = size + count, missed + (count == 0)
+    for at in range(min(_AHEAD, len(starts))):
+        _request(short, masks, text, starts[at], ends[at], keys[at * 4 :])
+    for at in range(len(starts)):
+        key = keys[(at & _AHEAD - 1) * 4 :]
+        words, count = find_short(short, key[0], key[1], key[2])
+        one, two = words[0], words[1]
+        if at + _AHEAD < len(starts):
+            _request(short, masks, text, starts[at + _AHEAD], ends[at + _AHEAD], key)
+        unpack(one, starts[at], out, size, track)  # writing all four beats asking how many
+        unpack(two, starts[at], out, size + 2, track)
+        places[at], missing[missed] = size, at
+        size, missed = size + count, missed + (count == 0)
     found.ids.size = size
     return missed
 
@@ -120,6 +125,8 @@ def look_up(model: Model, lookup: Lookup, text: U8, pieces: Pieces, found: Found
     leftovers = lookup.leftovers
     parts = pieces if leftovers.job.explain else _cut_long(model, text, pieces, lookup.parts)
     for at in range(0, parts.starts.size, ROUND):
+        if found.total > found.enough:
+            break
         stop, first = min(at + ROUND, parts.starts.size), found.ids.size
         starts, ends = parts.starts.items[at:stop], parts.ends.items[at:stop]
         if found.track:  # two copies of the loop, so that neither has to ask

@@ -47,6 +47,12 @@ def _slot(table: Map, key: int, steps: int) -> int:
 
 
 @inline
+def announce(table: Map, key: int) -> None:
+    """Start fetching what `request` will need."""
+    prefetch(table.heads, _bucket(table, key)[0])
+
+
+@inline
 def request(table: Map, key: int) -> int:
     """The only slot that can hold the key, which is now on its way from memory."""
     bucket, bits = _bucket(table, key)

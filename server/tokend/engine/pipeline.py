@@ -126,9 +126,9 @@ def _tokenize(pipeline: Pipeline, space: Workspace, wanted: int, limit: int) -> 
     more than `limit` tokens."""
     text, ends = space.prepared.text.items, filled(space.prepared.segment_ends)
     waiting, found = space.waiting, space.found
-    enough = found.total + (limit if found.text_ends.size == 1 else NO_LIMIT)
+    found.enough = found.total + (limit if found.text_ends.size == 1 else NO_LIMIT)
     at = start = segment = 0
-    while segment < len(ends) and found.total <= enough:
+    while segment < len(ends) and found.total <= found.enough:
         end = ends[segment]
         if text[start] == STAND_IN:
             append(waiting.starts, start)

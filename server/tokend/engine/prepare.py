@@ -83,7 +83,7 @@ def _add_token(out: Prepared, token: int, origins: I32) -> None:
 
 
 @inline
-def read_stand_in(text: U8) -> int:
+def read_stand_in(text: U8 | bytes) -> int:
     return text[1] | text[2] << 7 | text[3] << 14
 
 

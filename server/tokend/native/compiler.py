@@ -31,6 +31,10 @@ _entries: list["Entry[..., Any]"] = []
 
 
 class _Inner(registry.CPUDispatcher):  # type: ignore[misc]
+    def __call__(self, *args: Any) -> Any:
+        """There is no machine code for Python to call, so it gets the function as written."""
+        return self.py_func(*args)
+
     def get_call_template(self, args: Any, kwargs: Any) -> Any:
         """Numba would compile another copy for each constant that a caller passes."""
         return super().get_call_template(tuple(map(numba.types.unliteral, args)), kwargs)

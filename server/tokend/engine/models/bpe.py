@@ -5,7 +5,7 @@ leaves of a `tournament`, so a piece of any length takes O(n log n). Pieces adva
 makes one merge and asks for the ranks of its two new pairs, then each collects them.
 """
 
-from tokend.engine.maps import ABSENT, Map, collect, get, request
+from tokend.engine.maps import ABSENT, Map, announce, collect, get, request
 from tokend.engine.models.job import ID_MASK, SPECIAL, Job, emit, end_piece, permits, piece_at
 from tokend.engine.models.tournament import NO_RANK, replay, set_rank, shape, winner
 from tokend.engine.trie import read_edge
@@ -158,8 +158,8 @@ def _merge(pairs: Map, cells: I32, tree: I32, state: I32, job: Job) -> bool:
             append(job.merges, value)
     symbol[_ID], symbol[_END], symbol[_NEXT] = symbol[_MERGED], gone[_END], gone[_NEXT]
     cells[symbol[_NEXT] * _CELLS + _PREVIOUS] = left
-    _request(pairs, cells, symbol[_PREVIOUS])
-    _request(pairs, cells, left)
+    announce(pairs, _pair_at(cells, symbol[_PREVIOUS]))
+    announce(pairs, _pair_at(cells, left))
     state[_LEFT], state[_RIGHT] = left, right
     return True
 
@@ -198,6 +198,11 @@ def bpe(model: Bpe, text: U8, job: Job, by_chars: bool) -> None:
                     pairs, cells[state[_BASE] * _CELLS :], trees[state[_BASE] :], state, job
                 )
             going = going[:count]
+            for i in range(count):
+                state = states[going[i] :]
+                symbols = cells[state[_BASE] * _CELLS :]
+                _request(pairs, symbols, symbols[state[_LEFT] * _CELLS + _PREVIOUS])
+                _request(pairs, symbols, state[_LEFT])
             for i in range(count):
                 state = states[going[i] :]
                 _rank_again(

@@ -1,7 +1,7 @@
 """A description's model as tables, and the one kernel that runs whichever it is."""
 
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -56,6 +56,8 @@ def build_model(description: d.Description, spellings: Sequence[bytes]) -> Model
 
     tokens = pack(spellings)
     tables, reachable = build_bpe(model, tokens, special, byte_ids, byte_level)
+    if any(isinstance(each, d.Split) and each.spelled for each in description.pre_tokenizers):
+        tables = replace(tables, chars=tables.chars[:0])  # its pieces may cut characters
     unmergeable = by_text(
         np.flatnonzero(~reachable & model.ignore_merges & (np.diff(tokens.bounds) > 0))
     )

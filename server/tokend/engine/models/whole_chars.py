@@ -22,7 +22,7 @@ from tokend.native import I32, I64, U8, entry, inline, wrapping_product
 
 _EVERY_HAZARD = -1
 _NEVER = 1 << 30  # a rank
-_JOINT_BITS = 21
+_JOINT_BITS = 20
 
 
 def byte_hazards(known: NDArray[np.bool_]) -> I32:

@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tokend.engine import unicode
+from tokend.engine import alphabet, unicode
 from tokend.engine.description import Split
 from tokend.engine.split import syntax
 from tokend.native import U8, U16
@@ -46,7 +46,7 @@ class Automaton(NamedTuple):
     symbol_count: int  # added to a symbol where an earlier split has left an EDGE
     backward: U16
     forward: U16
-    settles: U8  # by symbol: whether the first pass's state there is the same whatever follows
+    settles: U16  # by symbol: whether the first pass's state there is the same whatever follows
 
 
 def marks(split: Split, previous: bool | None, matched: bool) -> int:
@@ -175,6 +175,10 @@ def build(split: Split, tree: syntax.Node, *, follows: bool, space: str) -> Auto
     if syntax.may_be_empty(tree):
         raise TooComplex
     graph = _Graph(tree)
+    if split.spelled:
+        spelling = list(enumerate(map(ord, alphabet.spell(bytes(range(256))))))
+        for node, (members, then) in graph.takes.items():
+            graph.takes[node] = sum((members >> char & 1) << byte for byte, char in spelling), then
     symbols, takers = _alphabet(graph, space)
 
     def earlier(state: _Ahead) -> Iterable[_Ahead]:
@@ -207,5 +211,5 @@ def build(split: Split, tree: syntax.Node, *, follows: bool, space: str) -> Auto
     tables = np.zeros((2, len(aheads), width), np.uint16)
     tables[0, :, : len(backward[0])] = np.array(backward) * width
     tables[1][:, codes] = codes[np.array(forward).T]
-    settles = (tables[0] == tables[0, 0]).all(axis=0).view(np.uint8)
+    settles = (tables[0] == tables[0, 0]).all(axis=0).astype(np.uint16)
     return Automaton(symbols, len(takers), tables[0].ravel(), tables[1].ravel(), settles)

@@ -16,24 +16,30 @@ from tokend.errors import ModelError
 from tokend.native import U16
 
 _SECONDS_A_BYTE = 2e-5  # with a floor of one second: a pattern that backtracks more is stopped
+_Callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+_callbacks: list[object] = []  # kept alive, as the stages that hold their addresses are
 
 
-class Fallback:
+def callback(split: Split, pattern: str, space: str) -> int:
+    """The address of a function (text, marks, size) that does what an automaton's passes would,
+    and returns whether it finished."""
+    if split.spelled:
+        raise ModelError(f"the pattern {split.pattern!r} after ByteLevel is not supported")
+    _callbacks.append(function := _Callback(_Fallback(split, pattern, space)))
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+class _Fallback:
     def __init__(self, split: Split, pattern: str, space: str) -> None:
         try:
             self._pattern = regex.compile(pattern)
         except regex.error as error:
             raise ModelError(f"the pattern {split.pattern!r} is not valid: {error}") from None
         self._split, self._space = split, space
-        signature = ctypes.CFUNCTYPE(
-            ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64
-        )
-        self._callback = signature(self._call)
-        self.address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
 
-    def _call(self, text: int, marked: int, size: int) -> bool:
+    def __call__(self, text: int, marked: int, size: int) -> bool:
         try:
-            array = np.ctypeslib.as_array((ctypes.c_uint16 * size).from_address(marked))
+            array = np.frombuffer((ctypes.c_uint16 * size).from_address(marked), np.uint16)
             self._mark(ctypes.string_at(text, size), array)
         except (TimeoutError, MemoryError):
             return False

@@ -7,6 +7,7 @@ stop early. A window may end at any character where every automaton `settles`.
 import functools
 from collections.abc import Sequence
 from dataclasses import field
+from typing import Any
 
 import numpy as np
 
@@ -35,16 +36,25 @@ from tokend.native import (
 )
 
 WINDOW = 8192
+_SHORTEST_IN_LANES = 48
+_Four = tuple[int, int, int, int]
 _LEAD = 0x8000  # stands in for the symbol of a character that has yet to be decoded
 
 
+def _no_table() -> Any:
+    return field(default_factory=lambda: np.empty(0, np.uint16))
+
+
 class Stage(Struct):
-    symbols: U8
-    symbol_count: int
-    backward: U16
-    forward: U16
-    settles: U8
-    callback: int  # if not 0, the address of a `Fallback` to use in place of the tables
+    """An `Automaton`, or else the address of a `fallback.callback`."""
+
+    symbols: U8 = field(default_factory=lambda: np.empty(0, np.uint8))
+    symbol_count: int = 0
+    backward: U16 = _no_table()
+    forward: U16 = _no_table()
+    settles: U16 = _no_table()
+    by_byte: bool = False  # see `Split.spelled`
+    callback: int = 0
 
 
 class Splitter(Struct):
@@ -79,52 +89,42 @@ def build_splitter(splits: Sequence[Split], space: str = " ") -> Splitter:
 def _build_stage(split: Split, follows: bool, space: str) -> Stage:
     tree, spelling = syntax.parse(split.pattern)
     try:
-        return Stage(
-            **automaton.build(split, tree, follows=follows, space=space)._asdict(), callback=0
-        )
+        tables = automaton.build(split, tree, follows=follows, space=space)
     except (automaton.TooComplex, RecursionError):
-        from tokend.engine.split.fallback import Fallback  # `regex` is slow to import
+        from tokend.engine.split.fallback import callback  # `regex` is slow to import
 
-        fallback = Fallback(split, syntax.spell(spelling), space)
-        never, no_table = np.zeros(1, np.uint8), np.empty(0, np.uint16)
-        _fallbacks.append(fallback)
-        return Stage(
-            symbols=never,
-            symbol_count=0,
-            backward=no_table,
-            forward=no_table,
-            settles=never,
-            callback=fallback.address,
-        )
+        return Stage(callback=callback(split, syntax.spell(spelling), space))
+    return Stage(**tables._asdict(), by_byte=split.spelled)
 
 
-_fallbacks: list[object] = []  # alive for as long as the stages that hold their addresses
+@inline
+def _step_four(table: U16, symbols: U16, states: U16, at: int, lane: int, now: _Four) -> _Four:
+    a = states[at] = table[now[0] + symbols[at]]
+    b = states[at + lane] = table[now[1] + symbols[at + lane]]
+    c = states[at + 2 * lane] = table[now[2] + symbols[at + 2 * lane]]
+    d = states[at + 3 * lane] = table[now[3] + symbols[at + 3 * lane]]
+    return a, b, c, d
 
 
 @inline
 def _run(table: U16, symbols: U16, states: U16, state: int, step: int) -> None:
     """Run an automaton over `symbols` in the direction `step`, and keep its state after each.
 
-    One run would wait five cycles for each load, so four run at once, on a quarter each. Three of
+    One run would wait six cycles for each load, so eight run at once, on an eighth each. Seven of
     them start from a guess, but these automata soon forget where they began: going on from the
     true state only until it meets the guessed one repairs them.
     """
     size = len(symbols)
     first, stop = (0, size) if step > 0 else (size - 1, -1)
-    lane = (size >> 2) * step
-    a = b = c = d = state
-    at = first
-    while at != first + lane:
-        a = states[at] = table[a + symbols[at]]
-        b = states[at + lane] = table[b + symbols[at + lane]]
-        c = states[at + 2 * lane] = table[c + symbols[at + 2 * lane]]
-        d = states[at + 3 * lane] = table[d + symbols[at + 3 * lane]]
-        at += step
-    at = first + 4 * lane
-    while at != stop:
-        d = states[at] = table[d + symbols[at]]
-        at += step
-    for guessed in range(1, 4 if lane else 0):
+    lane = (size >> 3) * step if size >= _SHORTEST_IN_LANES else 0
+    near = far = (state, state, state, state)
+    for at in range(first, first + lane, step):
+        near = _step_four(table, symbols, states, at, lane, near)
+        far = _step_four(table, symbols, states, at + 4 * lane, lane, far)
+    state = far[3]
+    for at in range(first + 8 * lane, stop, step):
+        state = states[at] = table[state + symbols[at]]
+    for guessed in range(1, 8 if lane else 0):
         at = first + guessed * lane
         state = states[at - step]
         while at != stop:
@@ -138,13 +138,16 @@ def _run(table: U16, symbols: U16, states: U16, state: int, step: int) -> None:
 @inline
 def _classify(stage: Stage, text: U8, symbols: U16) -> None:
     """Give each byte its symbol. Only the leads of longer characters take more than a copy."""
-    seen = 0
+    seen, by_char = 0, stage.symbols
+    if stage.by_byte:
+        for at in range(len(text)):
+            symbols[at] = by_char[text[at]]
+        return
     for at in range(len(text)):
         symbols[at] = _LEAD if text[at] >= 0xC0 else min(text[at], CONTINUATION)
         seen |= text[at]
     if seen < 0x80:
         return
-    by_char = stage.symbols
     for block in range(0, len(text), 64):
         leads = bit_mask(symbols, block, _LEAD) & _first_bits(len(text) - block)
         while leads:
@@ -193,7 +196,8 @@ def _window_end(splitter: Splitter, text: U8, at: int) -> int:
         settled = True
         for place in range(len(splitter.stages)):
             stage = splitter.stages[place]
-            settled = settled and not stage.callback and stage.settles[stage.symbols[char]] != 0
+            settled = settled and not (stage.callback or (stage.by_byte and char >= 0x80))
+            settled = settled and stage.settles[stage.symbols[char]] != 0
     return at
 
 
