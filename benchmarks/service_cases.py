@@ -100,9 +100,9 @@ COUNT_CHAT = Method(
 FIT_CHAT = Method(
     "FitChat",
     lambda body: pb.FitChatRequest(
-        request_json=json.dumps(body, ensure_ascii=False), max_tokens=600
+        request_json=json.dumps(body, ensure_ascii=False), max_tokens=600, shorten=pb.KEEP_START
     ),
-    lambda client, body: client.fit_chat(**body, budget=600),
+    lambda client, body: client.fit_chat(**body, budget=600, shorten="start"),
     chat,
 )
 
