@@ -44,7 +44,7 @@ def _speed(call: Callable[[Any], Any], inputs: list[Any], size: int) -> float:
     return size / (time.process_time() - start) / 1e6
 
 
-def run(trial: Trial) -> Result | None:
+def run_trial(trial: Trial) -> Result | None:
     """None if the library can't do it."""
     os.environ |= {"RAYON_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
     if hasattr(os, "sched_setaffinity"):

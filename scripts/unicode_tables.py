@@ -33,7 +33,7 @@ def matching(pattern: str) -> str:
 
 def scripts() -> Iterator[tuple[str, str]]:
     names = _regex.get_properties()["SCRIPT"][1]
-    is_code = regex.compile("[A-Z]{4}").fullmatch  # "LATIN" and "HAN" are wanted, not "LATN" or "HANI"
+    is_code = regex.compile("[A-Z]{4}").fullmatch  # keep "HAN", not "HANI"
     usual = {names[name]: name for name in sorted(names, key=lambda name: not is_code(name))}
     for name in sorted(usual.values()):
         try:

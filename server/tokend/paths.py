@@ -6,5 +6,5 @@ from pathlib import Path
 
 def cache_dir() -> Path:
     """`$TOKEND_CACHE_DIR`, or `tokend` in the user's cache folder."""
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    return Path(os.environ.get("TOKEND_CACHE_DIR") or user_cache / "tokend")
+    user_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.environ.get("TOKEND_CACHE_DIR") or f"{user_cache}/tokend").expanduser()

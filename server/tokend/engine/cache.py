@@ -33,8 +33,8 @@ _TWICE = 1 << 32 | 1
 _ID_FIELDS = ((1 << _START_SHIFT) - 1) * _TWICE
 _POSITION_FIELDS = 63 * _TWICE
 
-# A short slot's last byte holds the piece's length and the number of its tokens. A long key is filled
-# up with 0xFF, which no piece ends with.
+# A short slot's last byte holds the piece's length and the number of its tokens. A long key is
+# filled up with 0xFF, which no piece ends with.
 _LENGTH_SHIFT, _COUNT_SHIFT = 56, 60
 
 _MIX_LOW, _MIX_HIGH = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D

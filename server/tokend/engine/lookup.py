@@ -59,8 +59,8 @@ def _request(short: I64, masks: I64, text: U8, start: int, end: int, key: I64) -
 
 @inline
 def _read_short(lookup: Lookup, text: U8, starts: I32, ends: I32, found: Found, track: bool) -> int:
-    """Append the tokens of the pieces that have short slots, and note in `places` where each piece's
-    tokens go. Returns how many pieces have none, and lists them in the leftovers."""
+    """Append the tokens of the pieces that have short slots, and note in `places` where each
+    piece's tokens go. Returns how many pieces have none, and lists them in the leftovers."""
     short, masks, keys = lookup.cache.short, lookup.cache.masks, lookup.keys
     places, missing, size, missed = lookup.places, lookup.leftovers.indices, found.ids.size, 0
     out = make_room(found, size + SHORT_TOKENS * len(starts))
@@ -82,7 +82,8 @@ def _read_short(lookup: Lookup, text: U8, starts: I32, ends: I32, found: Found, 
 
 @inline
 def _note_bounds(lookup: Lookup, starts: I32, missed: int, first: int, found: Found) -> None:
-    """For each text that ends before the last of these pieces, note how many tokens precede that."""
+    """For each text that ends before the last of these pieces, note how many tokens precede
+    that."""
     leftovers, text_ends = lookup.leftovers, filled(found.text_ends)
     at = leftover = extra = 0
     while (

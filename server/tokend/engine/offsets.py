@@ -1,7 +1,8 @@
 """Carries spans from the prepared text back to the caller's, and into the caller's unit.
 
-A span covers every character that it touches. Counting the characters before a byte is a rank query:
-each block of 64 bytes has a bit for each character that starts in it, and the count of those before.
+A span covers every character that it touches. Counting the characters before a byte is a rank
+query: each block of 64 bytes has a bit for each character that starts in it, and the count of those
+before.
 """
 
 from tokend.engine.tokens import Unit
@@ -49,7 +50,8 @@ def _rank(blocks: I32, at: int, utf16: bool) -> int:
 
 @inline
 def trace_back(starts: I32, ends: I32, origins: I32, text_start: int) -> None:
-    """Rewrite spans in the prepared buffer as bytes of the text that starts there at `text_start`."""
+    """Rewrite spans in the prepared buffer as bytes of the text that starts there at
+    `text_start`."""
     if len(origins):
         for i in range(len(starts)):
             starts[i], ends[i] = origins[starts[i]], origins[ends[i] - 1] + 1

@@ -1,6 +1,5 @@
 """The engine's public face."""
 
-import contextlib
 import dataclasses
 import itertools
 from collections.abc import Sequence
@@ -47,7 +46,8 @@ class Tokenizer:
                 not description.byte_level and char.encode() in description.tokens
             ),
         )
-        model = build_model(description, respell(description.tokens, self._space.encode()))
+        spellings = respell(description.tokens, self._space.encode())
+        model = build_model(description, spellings)
         self._pipeline = pipeline.Pipeline(
             front=front, model=model, prefix=self._framer.prefix, suffix=self._framer.suffix
         )
@@ -61,8 +61,8 @@ class Tokenizer:
                 .replace(" ", self._space if front.prefixer is None else " ")
             ),
         )
-        pieces = max(len(description.tokens), 1 << 17) if cache_pieces is None else cache_pieces
-        self._workspaces = Workspaces(pieces, self._seed)
+        pieces = max(len(spellings), 1 << 16) if cache_pieces is None else cache_pieces
+        self._workspaces = Workspaces(pieces, self._bare, spellings)
 
     def count(
         self,
@@ -175,12 +175,3 @@ class Tokenizer:
     def cache_statistics(self) -> tuple[int, int]:
         """How many pieces this process has looked up, and how many of them no cache held."""
         return self._workspaces.statistics()
-
-    def _seed(self, space: pipeline.Workspace, pieces: int) -> None:
-        """Look up the first tokens' own texts, the commonest last, so that none displaces them."""
-        texts = []
-        for token in respell(self.description.tokens[:pieces], self._space.encode())[::-1]:
-            with contextlib.suppress(UnicodeDecodeError):
-                texts.append(token.decode())
-        with contextlib.suppress(InvalidInput):  # a model may be unable to encode its own tokens
-            pipeline.tokens(self._bare, space, join(texts), 0)

@@ -5,20 +5,23 @@ large cache in each process, for whichever call finds it free, and a few small o
 run beside that one. Each is made when first needed, and starts out knowing the vocabulary.
 """
 
+import contextlib
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from tokend.engine import pipeline
+from tokend.engine.batch import join
 from tokend.engine.cache import build_cache
 from tokend.engine.leftovers import Leftovers
 from tokend.engine.lookup import Lookup
 from tokend.engine.models.job import Job
 from tokend.engine.pipeline import NO_LIMIT, Pipeline, Workspace
+from tokend.errors import InvalidInput
 from tokend.native import I32, I64
 
 _Result = TypeVar("_Result")
@@ -42,9 +45,14 @@ def _emptied(space: Workspace) -> Workspace:
 
 
 class Workspaces:
-    def __init__(self, pieces: int, seed: Callable[[Workspace, int], None]) -> None:
-        """`seed(workspace, n)` puts the n commonest pieces in a new cache."""
-        self._pieces, self._seed = pieces, seed
+    def __init__(self, pieces: int, model: Pipeline, tokens: Sequence[bytes]) -> None:
+        """A new cache is filled by running the `model` alone on its own `tokens`."""
+        self._pieces, self._model = pieces, model
+        # The commonest go last, so that no other displaces them.
+        seeds = [token for token in tokens[:pieces] if token.isascii() or _is_text(token)][::-1]
+        self._seeds = {
+            size: join(seeds[-size:]) for size in (pieces, min(pieces, _SMALL_CACHE_PIECES))
+        }
         self._run: Callable[..., I32] = pipeline.run.compiled
         self._forget()
         _everyone.add(self)
@@ -91,7 +99,8 @@ class Workspaces:
 
     def _make(self, pieces: int) -> Workspace:
         space = build_workspace(pieces)
-        self._seed(space, pieces)
+        with contextlib.suppress(InvalidInput):  # a model may be unable to encode its own tokens
+            self._run(self._model, space, self._seeds[pieces], 0, NO_LIMIT)
         space.lookup.statistics[:] = 0
         self._statistics.append(space.lookup.statistics)
         return _emptied(space)
@@ -102,6 +111,10 @@ class Workspaces:
         self._statistics: list[I64] = []
         self._large_unmade = threading.Lock()
         self._small_turns = threading.Semaphore(_SMALL_CACHES)
+
+
+def _is_text(token: bytes) -> bool:
+    return token.decode(errors="ignore").encode() == token
 
 
 def _take(free: list[Workspace]) -> Workspace | None:

@@ -145,6 +145,17 @@ def select(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
 
 
 @intrinsic
+def keep_out_of_line(_: Any) -> Any:
+    """Mark the calling kernel as seldom run, so that it doesn't crowd its callers' loops."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.function.attributes.add("noinline")
+        builder.function.attributes.add("cold")
+
+    return types.none(), emit
+
+
+@intrinsic
 def call_back(_: Any, function: Any, first: Any, second: Any) -> Any:
     """`call_back(address, a, b)`: call a ctypes function with the addresses of two spans and
     `len(a)`, and return its integer result."""

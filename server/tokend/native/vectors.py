@@ -5,6 +5,7 @@ allocator, and goes back to it with the Python object.
 """
 
 import ctypes
+import mmap
 import struct
 from dataclasses import field
 from typing import Any
@@ -14,11 +15,12 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from tokend.native.compiler import inline
-from tokend.native.intrinsics import copy
+from tokend.native.compiler import inline, kernel
+from tokend.native.intrinsics import copy, keep_out_of_line
 from tokend.native.spans import F64, I32, U8, U16, WORD, call_c, intrinsic, make_span
 from tokend.native.structs import Struct
 
+_LARGE_BYTES = 4 << 20
 _free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
 
 
@@ -57,19 +59,38 @@ def _reallocate(_: Any, span: Any, size: Any) -> Any:
         old = builder.bitcast(builder.extract_value(args[0], 0), cgutils.voidptr_t)
         is_new = cgutils.is_null(builder, builder.extract_value(args[0], 1))
         old = builder.select(is_new, cgutils.voidptr_t(None), old)
-        new = call_c(builder, "realloc", old.type, old, builder.mul(args[1], WORD(span.item_size)))
+        wanted = builder.mul(args[1], WORD(span.item_size))
+        new = call_c(builder, "realloc", old.type, old, wanted)
         with cgutils.if_unlikely(builder, cgutils.is_null(builder, new)):
             context.call_conv.return_user_exc(builder, MemoryError, ())
+        if hasattr(mmap, "MADV_HUGEPAGE"):  # or a large job's time would go on page faults
+            with builder.if_then(builder.icmp_signed(">=", wanted, WORD(_LARGE_BYTES))):
+                page = builder.and_(builder.ptrtoint(new, WORD), WORD(-mmap.PAGESIZE))
+                whole = builder.add(wanted, builder.sub(builder.ptrtoint(new, WORD), page))
+                call_c(
+                    builder,
+                    "madvise",
+                    cgutils.int32_t,
+                    page,
+                    whole,
+                    cgutils.int32_t(mmap.MADV_HUGEPAGE),
+                )
         return make_span(context, builder, span, new, args[1])
 
     return span(span, types.int64), emit
+
+
+@kernel
+def _grow(vector: Any, size: int) -> None:
+    keep_out_of_line()
+    vector.items = _reallocate(vector.items, size + (size >> 1) + 64)
 
 
 @inline
 def reserve(vector: Any, size: int) -> NDArray[Any]:
     """The vector's room, grown to at least `size` items. Spans taken earlier are then stale."""
     if size > len(vector.items):
-        vector.items = _reallocate(vector.items, size + (size >> 1) + 64)
+        _grow(vector, size)
     items: NDArray[Any] = vector.items
     return items
 

@@ -12,7 +12,8 @@ from tokend.engine.trie import read_edge
 from tokend.engine.utf8 import read_char
 from tokend.native import I32, U8, Struct, append, inline, kernel, reserve
 
-# A character's key in `Bpe.alphabet` is its label in a trie, with these where the model has affixes.
+# A character's key in `Bpe.alphabet` is its label in a trie, with these where the model has
+# affixes.
 CONTINUES = 1 << 32
 ENDS_WORD = 1 << 33
 

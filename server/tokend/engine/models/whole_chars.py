@@ -1,10 +1,10 @@
 """Two short cuts for BPE on text beyond ASCII, and the proofs that they change no token.
 
-**Starting from whole characters.** Alone, a character's bytes merge in a known order. In a text they
-do the same unless a neighbour takes the token at one of the character's ends first. That takes a
-merge which outranks one of the character's own that is still to come, and whose other half touches
-it with the neighbouring byte. The bytes with such a merge are the character's *hazards*, kept as a
-32-bit set for each side. With no hazard beside it, a character can start as its token.
+**Starting from whole characters.** Alone, a character's bytes merge in a known order. In a text
+they do the same unless a neighbour takes the token at one of the character's ends first. That takes
+a merge which outranks one of the character's own that is still to come, and whose other half
+touches it with the neighbouring byte. The bytes with such a merge are the character's *hazards*,
+kept as a 32-bit set for each side. With no hazard beside it, a character can start as its token.
 
 **Safe cuts.** If two neighbouring characters are both undisturbed, a merge across them must hold
 both whole. So if no token has the two in a row, the piece can be cut between them. The parts are

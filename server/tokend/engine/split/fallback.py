@@ -39,7 +39,7 @@ class _Fallback:
 
     def __call__(self, text: int, marked: int, size: int) -> bool:
         try:
-            array = np.frombuffer((ctypes.c_uint16 * size).from_address(marked), np.uint16)
+            array = np.asarray((ctypes.c_uint16 * size).from_address(marked))
             self._mark(ctypes.string_at(text, size), array)
         except (TimeoutError, MemoryError):
             return False

@@ -1,0 +1,20 @@
+"""Run the benchmarks, each in a process of its own. Each is also a module with more options."""
+
+import argparse
+import subprocess
+import sys
+
+PARTS = ["engine", "scaling", "service", "budget", "training"]
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("folder", help="a folder of UTF-8 text, ideally 20 MB or more")
+parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+parser.add_argument("--quick", action="store_true", help="fewer sizes and calls")
+options = parser.parse_args()
+
+quick = {"engine": ["--quick"], "service": ["--quick"], "training": ["--megabytes", "10"]}
+for part in options.only:
+    print(f"## {part.title()}\n", flush=True)
+    arguments = [options.folder, *quick.get(part, []) * options.quick] * (part != "scaling")
+    if status := subprocess.call([sys.executable, "-m", f"benchmarks.{part}", *arguments]):
+        sys.exit(status)
