@@ -120,7 +120,7 @@ class Case(NamedTuple):
 
 
 def every_size(method: Method) -> list[Case]:
-    return [Case(method, 200, 3000), Case(method, 4096, 1000), Case(method, 65536, 120)]
+    return [Case(method, 200, 5000), Case(method, 4096, 1400), Case(method, 65536, 170)]
 
 
 # The cases of a group share servers, and each has its own part of the corpus.

@@ -5,6 +5,8 @@ import json
 import sys
 from base64 import b64encode
 from collections.abc import Sequence
+from functools import cache
+from operator import itemgetter
 from typing import Any
 
 import click
@@ -46,6 +48,7 @@ def _read(file: str, encoding: str) -> str:
         raise InvalidInput(f"{label(file)} is not UTF-8 text (byte {error.start})") from error
 
 
+@cache
 def shown(piece: bytes) -> str:
     """A token in quotes and safe for a terminal: as text, or as bytes if it splits a character."""
     try:
@@ -69,11 +72,12 @@ def write_json(value: object) -> None:
 
 def write_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """Writes aligned columns, with numbers to the right."""
-    cells = [header, *([str(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    sides = [">" if isinstance(cell, int | float) else "<" for cell in (rows or cells)[0]]
-    line = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
-    write("".join(line.format(*row).rstrip() + "\n" for row in cells))
+    lines, formats = [header, *rows], []
+    for column, sample in enumerate(rows[0] if rows else header):
+        width = max(map(len, map(str, map(itemgetter(column), lines))))
+        formats.append(f"%{width}s" if isinstance(sample, int | float) else f"%-{width}s")
+    layout = "  ".join(formats)
+    write("".join([(layout % tuple(line)).rstrip() + "\n" for line in lines]))
 
 
 def _plain(value: Any) -> object:
