@@ -68,6 +68,7 @@ PRE_TOKENIZERS = [
         invert=BOTH,
     ),
 ]
+AFTER_BYTE_LEVEL = [s for s in PRE_TOKENIZERS if s["type"] != "Metaspace" and "?<=" not in str(s)]
 PUBLISHED_PATTERNS = {
     "a character each": "",
     "any character": ".",
@@ -135,6 +136,7 @@ def random_file(rng):
     stages = {"post_processor": rng.choice([None, None, *POST_PROCESSORS])}
     if rng.random() < 0.3 and not model.get("byte_fallback"):
         pre_tokenizers.append(rng.choice(BYTE_LEVELS))
+        pre_tokenizers += rng.sample(AFTER_BYTE_LEVEL, rng.randrange(2))
     else:
         stages["decoder"] = rng.choice([None, *DECODERS])
     prefixing = [

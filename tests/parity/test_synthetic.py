@@ -57,6 +57,16 @@ def test_byte_level(check, rng, splitter):
     check(synthetic.file(rng, synthetic.step("BPE"), pre_tokenizers=[splitter]))
 
 
+def test_splits_after_byte_level_see_its_spelling_as_falcons_do(check, rng):
+    splitters = [
+        synthetic.step("Punctuation", behavior="Contiguous"),
+        synthetic.BYTE_LEVELS[1],
+        synthetic.step("Digits", individual_digits=False),  # "½" spells a byte of "好"
+        synthetic.step("Split", pattern={"Regex": "[0-9]{3}"}, behavior="Isolated", invert=False),
+    ]
+    check(synthetic.file(rng, synthetic.step("BPE"), pre_tokenizers=splitters), ["你好, 12345!?"])
+
+
 @pytest.mark.parametrize("model", synthetic.MODELS, ids=label)
 def test_model(check, rng, model):
     check(synthetic.file(rng, model, pre_tokenizers=[synthetic.step("WhitespaceSplit")]))

@@ -117,10 +117,14 @@ def pre_tokenizers(node: Json | None) -> tuple[tuple[d.PreTokenizer, ...], bool]
     found: list[d.PreTokenizer] = []
     byte_level = False
     for step in steps("pre_tokenizer", node):
-        if byte_level:
+        if not byte_level:
+            found += _pre_tokenizer(step)
+        elif step.kind in ("ByteLevel", "Metaspace"):
             raise step.refusal(" after ByteLevel")
-        found += _pre_tokenizer(step)
-        byte_level = step.kind == "ByteLevel"
+        else:  # as in Falcon's files: it sees each byte as the character that spells it
+            splits = (each for each in _pre_tokenizer(step) if isinstance(each, d.Split))
+            found += (replace(split, spelled=True) for split in splits)
+        byte_level |= step.kind == "ByteLevel"
     return tuple(found), byte_level
 
 
