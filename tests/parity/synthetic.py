@@ -149,6 +149,10 @@ def random_file(rng):
         for marker in rng.sample(MARKERS, rng.randrange(3))
     ]
     normalizers = rng.sample(NORMALIZERS, rng.randrange(3))
+    trims = (stages["post_processor"] or {}).get("trim_offsets")
+    if trims and any(each.get("handle_chinese_chars") for each in normalizers):
+        # A known difference: see "Where tokend differs" in docs/models.md.
+        added = [token | {"lstrip": False, "rstrip": False} for token in added]
     return file(rng, model, normalizers, pre_tokenizers, added, **stages)
 
 

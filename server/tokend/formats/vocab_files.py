@@ -39,7 +39,7 @@ def byte_level_bpe(vocab_json: bytes, merges_txt: bytes, config: Config) -> d.De
     if not merges or len(merges) < 0.95 * len(vocab) - 400:  # a merge makes nearly every token
         raise ModelError(f"the merges are cut short: {len(merges)} for {len(vocab)} tokens")
     file = TokenizerJson(
-        Model(vocab, merges=merges),
+        Model(vocab, merges=[*merges]),
         pre_tokenizer={"type": "ByteLevel", "add_prefix_space": config.add_prefix_space},
         decoder={"type": "ByteLevel"},
     )
