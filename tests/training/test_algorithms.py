@@ -98,6 +98,13 @@ def test_word_level_keeps_the_most_frequent_words(words, floor):
     assert list(model["vocab"]) == ["[UNK]", *ranked]
 
 
+def test_unigram_learns_the_parts_of_rare_words_even_if_the_corpus_is_repeated():
+    stems, endings = ["walk", "jump", "sing", "read"], ["ed", "er", "ing", "ly"]
+    words = {stem + ending: 1000 for stem in stems for ending in endings}
+    size = len(set("".join(words))) + len(stems + endings) + 1
+    assert dict(learn(UnigramTrainer(vocab_size=size), words)["vocab"]).keys() > set(stems)
+
+
 def test_counts_beyond_32_bits_are_told_apart():
     words = {"ab": 2**32 + 5, "cd": 2**40, "ef": 2**40 + 1, "gh": 6}
     assert learn(BpeTrainer(), words)["merges"] == [[*"ef"], [*"cd"], [*"ab"], [*"gh"]]

@@ -141,7 +141,7 @@ class UnigramTrainer(Trainer):
         lattice = Lattice(words, self.min_frequency or 2)
         alphabet = int(np.count_nonzero(lattice.lengths == 1))
         size = alphabet + self._room(alphabet)
-        unigram.seed(lattice, size)
+        unigram.seed(lattice, size, words.counts.min())
         seeds = len(lattice.lengths)
         total = max(seeds - size, 0)
         with tqdm(desc="Pruning", total=total, leave=False, disable=not self.progress) as bar:

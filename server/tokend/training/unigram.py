@@ -13,21 +13,26 @@ from numpy.typing import NDArray
 from tokend.native import F64
 from tokend.training.lattice import Lattice
 
-SEED_SIZE = 1_000_000
+_SEEDS_A_PIECE = 10
 _SURVIVING = 0.75
 _USED = 0.5  # a piece that is expected fewer times than this goes at once
 
 
-def seed(lattice: Lattice, size: int) -> None:
-    """Keep the characters and the substrings that cover the most text, at least `size` in all.
+def seed(lattice: Lattice, size: int, rarest: float) -> None:
+    """Keep the characters and the most frequent substrings, at least `size` pieces in all.
 
-    A substring that is always followed by the same character yields to that longer one.
+    A seed too rare to last does harm: it takes the uses of its parts, which are then dropped before
+    it is. So the floor rises with the corpus, and lies above `rarest`, the count of the rarest
+    word, in case the whole corpus is repeated. A substring that is always followed by the same
+    character yields to that longer one.
     """
-    coverage = lattice.counts * lattice.lengths
-    as_frequent = lattice.counts == lattice.counts[lattice.shorter]
-    coverage[lattice.shorter[as_frequent & (lattice.lengths > 1)]] = 0
-    coverage[lattice.lengths == 1] = np.inf
-    lattice.keep(_best(coverage, max(size, min(SEED_SIZE, int(np.count_nonzero(coverage))))))
+    counts = lattice.counts.copy()
+    as_frequent = counts == counts[lattice.shorter]
+    counts[lattice.shorter[as_frequent & (lattice.lengths > 1)]] = 0
+    counts[lattice.lengths == 1] = np.inf
+    floor = counts[_best(counts, _SEEDS_A_PIECE * size)].min()
+    floor = max(floor, rarest + 1 if np.count_nonzero(counts > rarest) >= size else 1)
+    lattice.keep(_best(counts, max(size, int(np.count_nonzero(counts >= floor)))))
 
 
 def prune(lattice: Lattice, size: int) -> Iterator[F64]:
