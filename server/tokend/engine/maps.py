@@ -2,8 +2,7 @@
 
 Keys fall into buckets of about three. A bucket's head holds the step count that sends all of its
 keys to free slots (hash and displace), so there is nothing to probe, and a 16-bit Bloom filter, so
-most absent keys never touch the slots, which are too many to stay in the CPU's cache. A caller
-with many keys can `request` them all before it `collect`s any, and wait for memory only once.
+most absent keys never touch the slots, which are too many to stay in the CPU's cache.
 """
 
 import numpy as np
@@ -15,6 +14,7 @@ from tokend.native import (
     aligned_zeros,
     entry,
     inline,
+    kernel,
     prefetch,
     select,
     wrapping_product,
@@ -47,30 +47,34 @@ def _slot(table: Map, key: int, steps: int) -> int:
 
 
 @inline
-def announce(table: Map, key: int) -> None:
-    """Start fetching what `request` will need."""
-    prefetch(table.heads, _bucket(table, key)[0])
-
-
-@inline
-def request(table: Map, key: int) -> int:
-    """The only slot that can hold the key, which is now on its way from memory."""
+def _home(table: Map, key: int) -> int:
+    """The only slot that can hold the key."""
     bucket, bits = _bucket(table, key)
     head = table.heads[bucket]
-    slot = select(head & bits == bits, _slot(table, key, head >> _FILTER_BITS), 0)
-    prefetch(table.slots, slot)
-    return slot
+    return select(head & bits == bits, _slot(table, key, head >> _FILTER_BITS), 0)
 
 
 @inline
-def collect(table: Map, key: int, slot: int) -> int:
-    """The value of a key that is not negative, or ABSENT."""
+def _read(table: Map, key: int, slot: int) -> int:
     return select(table.slots[slot] == key, table.slots[slot + 1], ABSENT)
 
 
 @inline
 def get(table: Map, key: int) -> int:
-    return collect(table, key, request(table, key))
+    """The value of a key that is not negative, or ABSENT."""
+    return _read(table, key, _home(table, key))
+
+
+@kernel
+def get_all(table: Map, keys: I64, values: I64) -> None:
+    """`get` for many keys, whose waits for memory overlap."""
+    for i in range(len(keys)):
+        prefetch(table.heads, _bucket(table, keys[i])[0])
+    for i in range(len(keys)):
+        values[i] = _home(table, keys[i])
+        prefetch(table.slots, values[i])
+    for i in range(len(keys)):
+        values[i] = _read(table, keys[i], values[i])
 
 
 @entry

@@ -18,7 +18,7 @@ from tokend.native.intrinsics import (
     copy,
     count_ones,
     find_byte,
-    least_of_16,
+    least_of_32,
     load64,
     prefetch,
     select,
@@ -29,7 +29,17 @@ from tokend.native.intrinsics import (
 )
 from tokend.native.spans import F64, I32, I64, U8, U16, U32, aligned_zeros
 from tokend.native.structs import UNUSED, Struct
-from tokend.native.vectors import Bytes, Floats, Ints, Shorts, append, extend, filled, reserve
+from tokend.native.vectors import (
+    Bytes,
+    Floats,
+    Ints,
+    Longs,
+    Shorts,
+    append,
+    extend,
+    filled,
+    reserve,
+)
 
 __all__ = [
     "F64",
@@ -42,6 +52,7 @@ __all__ = [
     "Bytes",
     "Floats",
     "Ints",
+    "Longs",
     "Shorts",
     "Struct",
     "aligned_zeros",
@@ -57,7 +68,7 @@ __all__ = [
     "find_byte",
     "inline",
     "kernel",
-    "least_of_16",
+    "least_of_32",
     "load64",
     "prefetch",
     "reserve",

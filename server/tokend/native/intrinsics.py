@@ -120,13 +120,13 @@ def count_ones(_: Any, word: Any) -> Any:
 
 
 @intrinsic
-def least_of_16(_: Any, span: Any, index: Any) -> Any:
-    """`least_of_16(span, i)`: `min(span[i : i + 16])`, for a span of int32."""
+def least_of_32(_: Any, span: Any, index: Any) -> Any:
+    """`least_of_32(span, i)`: `min(span[i : i + 32])`, for a span of int32."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(_INT32, 16)
-        items = builder.load(_unaligned(context, builder, args[0], args[1], 16, vector), align=4)
-        return builder.sext(call_c(builder, "llvm.vector.reduce.smin.v16i32", _INT32, items), WORD)
+        vector = ir.VectorType(_INT32, 32)
+        items = builder.load(_unaligned(context, builder, args[0], args[1], 32, vector), align=4)
+        return builder.sext(call_c(builder, "llvm.vector.reduce.smin.v32i32", _INT32, items), WORD)
 
     return types.int64(span, types.int64), emit
 

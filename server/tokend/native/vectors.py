@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from tokend.native.compiler import inline, kernel
 from tokend.native.intrinsics import copy, keep_out_of_line
-from tokend.native.spans import F64, I32, U8, U16, WORD, call_c, intrinsic, make_span
+from tokend.native.spans import F64, I32, I64, U8, U16, WORD, call_c, intrinsic, make_span
 from tokend.native.structs import Struct
 
 _LARGE_BYTES = 4 << 20
@@ -47,6 +47,10 @@ class Shorts(Vector):
 
 class Ints(Vector):
     items: I32 = _no_items(np.int32)
+
+
+class Longs(Vector):
+    items: I64 = _no_items(np.int64)
 
 
 class Floats(Vector):

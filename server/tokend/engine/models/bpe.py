@@ -2,15 +2,15 @@
 
 A piece's symbols are a linked list between two sentinels, and the ranks of their pairs are the
 leaves of a `tournament`, so a piece of any length takes O(n log n). Pieces advance in step: each
-makes one merge and asks for the ranks of its two new pairs, then each collects them.
+makes one merge, then the ranks of all the new pairs are looked up together.
 """
 
-from tokend.engine.maps import ABSENT, Map, announce, collect, get, request
+from tokend.engine.maps import ABSENT, Map, get, get_all
 from tokend.engine.models.job import ID_MASK, SPECIAL, Job, emit, end_piece, permits, piece_at
-from tokend.engine.models.tournament import NO_RANK, replay, set_rank, shape, winner
+from tokend.engine.models.tournament import FAN, NO_RANK, replay, set_rank, shape, winner
 from tokend.engine.trie import read_edge
 from tokend.engine.utf8 import read_char
-from tokend.native import I32, U8, Struct, append, inline, kernel, reserve
+from tokend.native import I32, I64, U8, Struct, append, copy, inline, kernel, reserve
 
 # A character's key in `Bpe.alphabet` is its label in a trie, with these where the model has
 # affixes.
@@ -22,20 +22,23 @@ CHAR_ID, LEFT_HAZARDS, RIGHT_HAZARDS = range(3)
 CHAR_COLUMNS = 3
 ASTRAL = 0x10000  # the last row, for all code points from here on
 
-# A symbol's cells. _MERGED holds a slot of `Bpe.pairs` until that has been collected.
-_ID, _START, _END, _PREVIOUS, _NEXT, _MERGED = range(6)
+# A symbol's cells. The symbols of all the pieces share one array, and their trees another, in which
+# a symbol's number is also that of the leaf for it and its right neighbour.
+_ID, _START, _PREVIOUS, _NEXT, _MERGED, _END = range(6)
 _CELLS = 6
 _SENTINEL = SPECIAL  # an id that is in no pair
 
-# A piece's state: where its symbols and its tree begin, the tree's shape, and its last merge.
-_BASE, _LEAVES, _TOP, _HEIGHT, _LEFT, _RIGHT = range(6)
-_STATE_CELLS = 6
+# A piece's cells: its first symbol, how many it has, and the symbols of its last merge.
+_FIRST, _SIZE, _LEFT, _RIGHT = range(4)
+_PIECE_CELLS = 4
 _IN_STEP = 64  # pieces
+_MOST_ASKED = 4 * _IN_STEP  # pairs whose ranks are looked up together
 
 
 class Bpe(Struct):
     pairs: Map  # left << 32 | right -> rank << 32 | merged
     alphabet: Map
+    single_bytes: I32  # a quicker way into `alphabet`, where there are no affixes
     widths: U8  # of a character, by its first byte
     affixes: int  # which of CONTINUES and ENDS_WORD count
     unknown: int
@@ -67,17 +70,19 @@ def is_undisturbed(model: Bpe, row: I32, piece: U8, start: int, end: int) -> boo
 
 
 @inline
-def _spell(model: Bpe, piece: U8, cells: I32, by_chars: bool) -> int:
-    """Write the symbols that merging starts from, and return the last sentinel's place."""
+def _spell(model: Bpe, piece: U8, cells: I32, first: int, by_chars: bool) -> int:
+    """Write the symbols that merging starts from as number `first` on. Returns the next number."""
     at = unknown_start = unknown_end = 0
-    count = _add_symbol(cells, 0, _SENTINEL, 0, 0)
+    single_bytes = model.single_bytes
+    count = _add_symbol(cells, first, _SENTINEL, 0, 0)
     while at < len(piece):
         start, token = at, ABSENT
-        if by_chars and piece[at] & 0xC0 != 0x80:
+        if by_chars and piece[at] >= 0xC0:
             char, at = read_char(piece, start)
             row = char_row(model, char)
-            if char < 0x80 or is_undisturbed(model, row, piece, start, at):
-                token = row[CHAR_ID]
+            token = row[CHAR_ID] if is_undisturbed(model, row, piece, start, at) else ABSENT
+        if token == ABSENT:
+            token, at = single_bytes[piece[start]], start + 1
         if token == ABSENT:
             label, at = read_edge(model.widths, piece, start)
             affixes = CONTINUES * (start > 0) | ENDS_WORD * (at == len(piece))
@@ -99,120 +104,107 @@ def _spell(model: Bpe, piece: U8, cells: I32, by_chars: bool) -> int:
             count = _add_symbol(cells, count, token, start, at)
     if unknown_end:
         count = _add_symbol(cells, count, model.unknown, unknown_start, unknown_end)
-    return _add_symbol(cells, count, _SENTINEL, at, at) - 1
+    return _add_symbol(cells, count, _SENTINEL, at, at)
 
 
 @inline
-def _pair_at(cells: I32, left: int) -> int:
-    return cells[left * _CELLS + _ID] << 32 | cells[cells[left * _CELLS + _NEXT] * _CELLS + _ID]
+def _ask(cells: I32, left: int, right: int, keys: I64, places: I32, asked: int) -> int:
+    """Add a pair to the `asked` whose ranks are wanted, unless it has a sentinel."""
+    key = cells[left * _CELLS + _ID] << 32 | cells[right * _CELLS + _ID]
+    keys[asked], places[asked] = key, left
+    return asked + (key & (_SENTINEL << 32 | _SENTINEL) == 0)
 
 
 @inline
-def _request(pairs: Map, cells: I32, left: int) -> None:
-    cells[left * _CELLS + _MERGED] = request(pairs, _pair_at(cells, left))
+def _rank(pairs: Map, asked: int, job: Job) -> None:
+    cells, tree, places = job.cells.items, job.ranks.items, job.places.items
+    values = reserve(job.values, asked)
+    get_all(pairs, job.keys.items[:asked], values)
+    for i in range(asked):
+        found = values[i]
+        if found & (SPECIAL | 1 << 62) == SPECIAL and not permits(job, found):
+            found = ABSENT
+        cells[places[i] * _CELLS + _MERGED] = found & ID_MASK
+        set_rank(tree, places[i], found >> 32 & NO_RANK)
 
 
 @inline
-def _collect(pairs: Map, cells: I32, tree: I32, left: int, job: Job) -> None:
-    found = collect(pairs, _pair_at(cells, left), cells[left * _CELLS + _MERGED])
-    if found & (SPECIAL | 1 << 62) == SPECIAL and not permits(job, found):
-        found = ABSENT
-    cells[left * _CELLS + _MERGED] = found & ID_MASK
-    set_rank(tree, left, found >> 32 & NO_RANK)
+def _begin(model: Bpe, text: U8, job: Job, index: int, pieces: I32, by_chars: bool) -> None:
+    """Spell the job's pieces from `index` on that `pieces` has room for, and rank their pairs."""
+    keys, places = reserve(job.keys, _MOST_ASKED), reserve(job.places, _MOST_ASKED)
+    first = asked = 0
+    for at in range(0, len(pieces), _PIECE_CELLS):
+        piece = piece_at(job, text, index + at // _PIECE_CELLS)
+        cells = reserve(job.cells, (first + len(piece) + 2) * _CELLS)
+        stop = _spell(model, piece, cells, first, by_chars)
+        following = first + shape(stop - first)[0] + FAN
+        tree = reserve(job.ranks, following)
+        for leaf in range(first, following):
+            set_rank(tree, leaf, NO_RANK)
+        for left in range(first + 1, stop - 2):
+            asked = _ask(cells, left, left + 1, keys, places, asked)
+            if asked == _MOST_ASKED:
+                _rank(model.pairs, asked, job)
+                asked = 0
+        pieces[at + _FIRST], pieces[at + _SIZE], first = first, stop - first, following
+    _rank(model.pairs, asked, job)
+    for at in range(0, len(pieces), _PIECE_CELLS):
+        size = pieces[at + _SIZE]
+        for leaf in range(0, size if size > FAN else 0, FAN):
+            replay(job.ranks.items[pieces[at + _FIRST] :], size, leaf)
 
 
 @inline
-def _begin(model: Bpe, text: U8, job: Job, first: int, states: I32, by_chars: bool) -> None:
-    """Spell the pieces from `first` on that `states` has room for, and rank all their pairs."""
-    base, pairs = 0, model.pairs
-    for at in range(0, len(states), _STATE_CELLS):
-        piece, state = piece_at(job, text, first + at // _STATE_CELLS), states[at:]
-        cells = reserve(job.cells, (base + len(piece) + 2) * _CELLS)[base * _CELLS :]
-        leaves = _spell(model, piece, cells, by_chars)
-        for left in range(1, leaves - 1):
-            _request(pairs, cells, left)
-        top, height = shape(leaves + 1)
-        state[_BASE], state[_LEAVES], state[_TOP], state[_HEIGHT] = base, leaves + 1, top, height
-        base += top + 16
-    trees = reserve(job.ranks, base)
-    for at in range(base):
-        set_rank(trees, at, NO_RANK)
-    for at in range(0, len(states), _STATE_CELLS):
-        base, leaves = states[at + _BASE], states[at + _LEAVES]
-        for left in range(1, leaves - 2):
-            _collect(pairs, job.cells.items[base * _CELLS :], trees[base:], left, job)
-        for leaf in range(0, leaves if leaves > 16 else 0, 16):
-            replay(trees[base:], leaves, leaf)
-
-
-@inline
-def _merge(pairs: Map, cells: I32, tree: I32, state: I32, job: Job) -> bool:
-    """Make the piece's next merge, if it has one."""
-    rank, left = winner(tree, state[_LEAVES], state[_TOP], state[_HEIGHT])
-    if rank == NO_RANK:
-        return False
-    symbol = cells[left * _CELLS :]
-    right = symbol[_NEXT]
-    gone = cells[right * _CELLS :]
-    if job.explain:
-        for value in (symbol[_ID], gone[_ID], rank, symbol[_MERGED]):
-            append(job.merges, value)
-    symbol[_ID], symbol[_END], symbol[_NEXT] = symbol[_MERGED], gone[_END], gone[_NEXT]
-    cells[symbol[_NEXT] * _CELLS + _PREVIOUS] = left
-    announce(pairs, _pair_at(cells, symbol[_PREVIOUS]))
-    announce(pairs, _pair_at(cells, left))
-    state[_LEFT], state[_RIGHT] = left, right
-    return True
-
-
-@inline
-def _rank_again(pairs: Map, cells: I32, tree: I32, state: I32, job: Job) -> None:
-    """Bring the tree up to date with the piece's last merge."""
-    left, right, leaves = state[_LEFT], state[_RIGHT], state[_LEAVES]
-    before = cells[left * _CELLS + _PREVIOUS]
-    _collect(pairs, cells, tree, before, job)
-    _collect(pairs, cells, tree, left, job)
-    set_rank(tree, right, NO_RANK)
-    if leaves > 16:
-        replay(tree, leaves, before)
-        replay(tree, leaves, right)
-        if before >> 4 < left >> 4 < right >> 4:
-            replay(tree, leaves, left)
+def _merge_once(pairs: Map, going: I32, job: Job) -> I32:
+    """Make the next merge of each piece in `going`, and return those that had one."""
+    cells, tree, keys, places = job.cells.items, job.ranks.items, job.keys.items, job.places.items
+    kept = asked = longest = 0
+    for at in range(0, len(going), _PIECE_CELLS):
+        first, size = going[at + _FIRST], going[at + _SIZE]
+        rank, leaf = winner(tree[first:], size)
+        if rank == NO_RANK:
+            continue
+        left, symbol = first + leaf, cells[(first + leaf) * _CELLS :]
+        before, right = symbol[_PREVIOUS], symbol[_NEXT]
+        gone = cells[right * _CELLS :]
+        if job.explain:
+            for value in (symbol[_ID], gone[_ID], rank, symbol[_MERGED]):
+                append(job.merges, value)
+        after = gone[_NEXT]
+        symbol[_ID], symbol[_END], symbol[_NEXT] = symbol[_MERGED], gone[_END], after
+        cells[after * _CELLS + _PREVIOUS] = left
+        set_rank(tree, left, NO_RANK)
+        set_rank(tree, right, NO_RANK)
+        asked = _ask(cells, before, left, keys, places, asked)
+        asked = _ask(cells, left, after, keys, places, asked)
+        piece, kept, longest = going[kept:], kept + _PIECE_CELLS, max(longest, size)
+        piece[_FIRST], piece[_SIZE], piece[_LEFT], piece[_RIGHT] = first, size, left, right
+    _rank(pairs, asked, job)
+    for at in range(0, kept if longest > FAN else 0, _PIECE_CELLS):
+        first, size, left = going[at + _FIRST], going[at + _SIZE], going[at + _LEFT]
+        before, right = cells[left * _CELLS + _PREVIOUS], going[at + _RIGHT]
+        replay(tree[first:], size, left - first)
+        for leaf in (before, right):
+            if leaf // FAN != left // FAN:
+                replay(tree[first:], size, leaf - first)
+    return going[:kept]
 
 
 @kernel
 def bpe(model: Bpe, text: U8, job: Job, by_chars: bool) -> None:
     """`by_chars` takes the short cut of starting from whole characters, for valid UTF-8."""
-    room, pairs = reserve(job.states, _IN_STEP * (1 + _STATE_CELLS)), model.pairs
-    for first in range(0, job.pieces.starts.size, _IN_STEP):
-        count = min(_IN_STEP, job.pieces.starts.size - first)
-        going, states = room[:count], room[_IN_STEP:][: count * _STATE_CELLS]
-        _begin(model, text, job, first, states, by_chars and len(model.chars) > 0)
-        cells, trees = job.cells.items, job.ranks.items
-        for i in range(count):
-            going[i] = i * _STATE_CELLS
+    room = reserve(job.states, 2 * _IN_STEP * _PIECE_CELLS)
+    for index in range(0, job.pieces.starts.size, _IN_STEP):
+        size = min(_IN_STEP, job.pieces.starts.size - index) * _PIECE_CELLS
+        pieces, going = room[:size], room[size : 2 * size]
+        _begin(model, text, job, index, pieces, by_chars and len(model.chars) > 0)
+        copy(going, pieces)
         while len(going):
-            count = 0
-            for i in range(len(going)):
-                state, going[count] = states[going[i] :], going[i]
-                count += _merge(
-                    pairs, cells[state[_BASE] * _CELLS :], trees[state[_BASE] :], state, job
-                )
-            going = going[:count]
-            for i in range(count):
-                state = states[going[i] :]
-                symbols = cells[state[_BASE] * _CELLS :]
-                _request(pairs, symbols, symbols[state[_LEFT] * _CELLS + _PREVIOUS])
-                _request(pairs, symbols, state[_LEFT])
-            for i in range(count):
-                state = states[going[i] :]
-                _rank_again(
-                    pairs, cells[state[_BASE] * _CELLS :], trees[state[_BASE] :], state, job
-                )
-        for at in range(0, len(states), _STATE_CELLS):
-            symbols = cells[states[at + _BASE] * _CELLS :]
-            symbol = symbols[symbols[_NEXT] * _CELLS :]
+            going = _merge_once(model.pairs, going, job)
+        cells = job.cells.items
+        for at in range(0, size, _PIECE_CELLS):
+            symbol = cells[cells[pieces[at + _FIRST] * _CELLS + _NEXT] * _CELLS :]
             while symbol[_ID] != _SENTINEL:
                 emit(job, symbol[_ID], symbol[_START], symbol[_END])
-                symbol = symbols[symbol[_NEXT] * _CELLS :]
+                symbol = cells[symbol[_NEXT] * _CELLS :]
             end_piece(job)

@@ -41,9 +41,11 @@ def build_bpe(
     merges = _list_merges(model, tokens)
     widths = char_widths(byte_level)
     alphabet = _alphabet(model, tokens, special, widths)
+    single_bytes = np.array([alphabet.get(byte, ABSENT) for byte in range(256)], np.int32)
     tables = Bpe(
         pairs=_build_pairs(merges, special),
         alphabet=build_map(np.array(list(alphabet), np.int64), np.array(list(alphabet.values()))),
+        single_bytes=np.full_like(single_bytes, ABSENT) if affixes else single_bytes,
         widths=widths,
         affixes=affixes,
         unknown=ABSENT if model.unknown is None else model.unknown,
@@ -60,7 +62,6 @@ def build_bpe(
     # alone. Of all the merges that make it, only that one is ever used.
     _find_last_merges(tables, tokens, Job(explain=True, allow_special=True), last_merges)
     merges = merges[last_merges[merges[:, 2]] == merges[:, 0] << 32 | merges[:, 1]]
-    single_bytes = np.array([alphabet.get(byte, ABSENT) for byte in range(256)], np.int32)
     if byte_level:
         hazards = whole_chars.byte_hazards(single_bytes != ABSENT)
         chars = whole_chars.byte_level_rows(tokens, single_bytes, merges, hazards)

@@ -7,7 +7,7 @@ result. So models take many pieces at once, and work on the others while one wai
 from dataclasses import field
 
 from tokend.engine.split.splitter import Pieces
-from tokend.native import U8, Bytes, Floats, Ints, Struct, append, inline, reserve
+from tokend.native import U8, Bytes, Floats, Ints, Longs, Struct, append, inline, reserve
 
 SPECIAL = 1 << 21  # set beside the id of a special token, in a model's tables
 ID_MASK = SPECIAL - 1
@@ -27,6 +27,9 @@ class Job(Struct):
     cells: Ints = field(default_factory=Ints)
     ranks: Ints = field(default_factory=Ints)
     states: Ints = field(default_factory=Ints)
+    keys: Longs = field(default_factory=Longs)
+    values: Longs = field(default_factory=Longs)
+    places: Ints = field(default_factory=Ints)
     scores: Floats = field(default_factory=Floats)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tokend.engine import description as d
-from tokend.engine.maps import collect, request
+from tokend.engine.maps import get_all
 from tokend.engine.models.job import ID_MASK, SPECIAL, Job, emit, end_piece, permits, piece_at
 from tokend.engine.trie import (
     LEAF,
@@ -48,8 +48,8 @@ _BARRIER = 0xFF  # never part of UTF-8, so no token crosses it
 _BLOCK = 512  # bytes whose matches are found together
 
 # A walk's cells.
-_START, _AT, _NODE, _LABEL, _SLOT = range(5)
-_WALK_CELLS = 5
+_START, _AT, _NODE = range(3)
+_WALK_CELLS = 3
 
 
 class Unigram(Struct):
@@ -109,17 +109,18 @@ def _find_matches(model: Unigram, text: U8, first: int, stop: int, job: Job) -> 
         walk = walks[count * _WALK_CELLS :]
         walk[_START], walk[_AT], walk[_NODE] = at, at, ROOT
         count += model.starts_char[text[at]]
+    keys, targets = reserve(job.keys, count), reserve(job.values, count)
     size, is_first_step = 0, True
     while count:
         for i in range(count):
             walk = walks[i * _WALK_CELLS :]
             label, walk[_AT] = read_edge(widths, text, walk[_AT])
-            walk[_LABEL], walk[_SLOT] = label, request(edges, walk[_NODE] << 32 | label)
+            keys[i] = walk[_NODE] << 32 | label
+        get_all(edges, keys[:count], targets)
         matches, going = reserve(job.ranks, size + 3 * count + 3), 0
         for i in range(count):
             walk, kept = walks[i * _WALK_CELLS :], walks[going * _WALK_CELLS :]
-            key = walk[_NODE] << 32 | walk[_LABEL] & 0xFFFFFFFF
-            node, token = unpack_edge(collect(edges, key, walk[_SLOT]))
+            node, token = unpack_edge(targets[i])
             if token & (SPECIAL | -1 << 31) == SPECIAL:
                 token = token & ID_MASK if permits(job, token) else NOTHING
             matches[size], matches[size + 1], matches[size + 2] = walk[_START], walk[_AT], token
