@@ -21,12 +21,12 @@ def is_running(pid):
         return False
 
 
-def replace_a_worker(server):
-    restarts = server.metric("tokend_worker_restarts_total")
-    count = len(workers := server.workers())
-    os.kill(workers[0], signal.SIGKILL)
-    wait_until(lambda: server.metric("tokend_worker_restarts_total") > restarts)
-    wait_until(lambda: server.metric("tokend_workers") == count)
+def replace_workers(server, count):
+    restarts, workers = server.metric("tokend_worker_restarts_total"), server.workers()
+    for pid in workers[:count]:
+        os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: server.metric("tokend_worker_restarts_total") == restarts + count)
+    wait_until(lambda: server.metric("tokend_workers") == len(workers))
 
 
 def failure_to_start(*flags):
@@ -43,7 +43,7 @@ def test_workers_are_summed_replaced_and_never_orphaned(tiny, transport, tmp_pat
         for total in (2, 4):
             for each in (path, f"{path}.1"):
                 assert Grpc(f"unix:{each}")("CountTokens", **HELLO).token_counts == [4]
-            replace_a_worker(server)
+            replace_workers(server, 1)
             assert server.metric("tokend_calls_total", code="OK") == total
         workers = server.workers()
         server.process.kill()
@@ -52,11 +52,11 @@ def test_workers_are_summed_replaced_and_never_orphaned(tiny, transport, tmp_pat
 
 @pytest.mark.full
 def test_metrics_stay_the_same_size_over_500_restarts(tiny):
-    with serve(tiny) as server:
+    with serve(tiny, "--workers=10") as server:
         lines = server.admin("/metrics")[1].count("\n")
         files = len(list(Path(f"/proc/{server.process.pid}/fd").iterdir()))
-        for _ in range(500):
-            replace_a_worker(server)
+        for _ in range(50):
+            replace_workers(server, 10)
         assert server.admin("/metrics")[1].count("\n") == lines
         assert len(list(Path(f"/proc/{server.process.pid}/fd").iterdir())) <= files + 2
 
