@@ -4,6 +4,8 @@ A command's module is imported only when it runs, so that `--help` and calls to 
 wait for Numba. Every flag is also a variable: `--http-port` is `TOKEND_HTTP_PORT`.
 """
 
+import atexit
+import gc
 import os
 from importlib import import_module
 from typing import Any
@@ -82,3 +84,4 @@ def _variable(option: click.Option) -> str | None:
 @click.version_option(package_name="tokend")
 def main() -> None:
     """Count, encode, decode and locate tokens, here or as a service."""
+    atexit.register(gc.freeze)  # or a last collection spends 0.1 s walking Numba's objects
