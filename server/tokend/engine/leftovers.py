@@ -22,7 +22,7 @@ from tokend.engine.cache import (
     unpack,
 )
 from tokend.engine.found import Found, make_room
-from tokend.engine.models.job import ID_MASK, Job, clear, permits
+from tokend.engine.models.job import Job, clear, permitted
 from tokend.engine.models.model import Model, run_model, unmergeable_token
 from tokend.engine.prepare import STAND_IN, read_stand_in
 from tokend.engine.split.splitter import Pieces
@@ -114,13 +114,12 @@ def _whole_token(
     """The one token that the piece is, whatever the model would make of it, or NOTHING."""
     if text[start] == STAND_IN:
         return read_stand_in(text[start:])
-    token = unmergeable_token(model, text[start:end])
-    if token == NOTHING or not permits(state.job, token):
-        return NOTHING
-    if len(model.joints):  # the same text as a part of a longer piece has other tokens
+    token = permitted(state.job, unmergeable_token(model, text[start:end]))
+    if token != NOTHING and len(model.joints):
+        # As a part of a longer piece, the same text has other tokens.
         state.slots[leftover] = _NO_SLOT
-        return token & ID_MASK if _is_whole(pieces, start, end) else NOTHING
-    return token & ID_MASK
+        return token if _is_whole(pieces, start, end) else NOTHING
+    return token
 
 
 @kernel

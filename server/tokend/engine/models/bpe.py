@@ -6,7 +6,7 @@ makes one merge, then the ranks of all the new pairs are looked up together.
 """
 
 from tokend.engine.maps import ABSENT, Map, get, get_all
-from tokend.engine.models.job import ID_MASK, SPECIAL, Job, emit, end_piece, permits, piece_at
+from tokend.engine.models.job import ID_MASK, SPECIAL, Job, emit, end_piece, permitted, piece_at
 from tokend.engine.models.tournament import FAN, NO_RANK, replay, set_rank, shape, winner
 from tokend.engine.trie import read_edge
 from tokend.engine.utf8 import read_char
@@ -121,9 +121,7 @@ def _rank(pairs: Map, asked: int, job: Job) -> None:
     values = reserve(job.values, asked)
     get_all(pairs, job.keys.items[:asked], values)
     for i in range(asked):
-        found = values[i]
-        if found & (SPECIAL | 1 << 62) == SPECIAL and not permits(job, found):
-            found = ABSENT
+        found = permitted(job, values[i])
         cells[places[i] * _CELLS + _MERGED] = found & ID_MASK
         set_rank(tree, places[i], found >> 32 & NO_RANK)
 

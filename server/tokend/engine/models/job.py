@@ -49,7 +49,7 @@ def piece_at(job: Job, text: U8, index: int) -> U8:
 def emit(job: Job, token: int, start: int, end: int) -> None:
     size = job.tokens.size
     tokens = reserve(job.tokens, size + 3)
-    tokens[size], tokens[size + 1], tokens[size + 2] = token & ID_MASK, start, end
+    tokens[size], tokens[size + 1], tokens[size + 2] = token, start, end
     job.tokens.size = size + 3
 
 
@@ -59,9 +59,9 @@ def end_piece(job: Job) -> None:
 
 
 @inline
-def permits(job: Job, token: int) -> bool:
-    """Whether text may become this token, which may carry the SPECIAL bit."""
-    if token & SPECIAL:
-        job.met_special = True
-        return job.allow_special
-    return True
+def permitted(job: Job, value: int) -> int:
+    """A table's `value` without its SPECIAL bit, or -1 if that is set and the job forbids it."""
+    if value & (SPECIAL | 1 << 62) != SPECIAL:  # -1 has the bit set too
+        return value
+    job.met_special = True
+    return value ^ SPECIAL if job.allow_special else -1

@@ -12,7 +12,7 @@ import numpy as np
 
 from tokend.engine import description as d
 from tokend.engine.maps import get_all
-from tokend.engine.models.job import ID_MASK, SPECIAL, Job, emit, end_piece, permits, piece_at
+from tokend.engine.models.job import ID_MASK, Job, emit, end_piece, permitted, piece_at
 from tokend.engine.trie import (
     LEAF,
     NOTHING,
@@ -121,8 +121,7 @@ def _find_matches(model: Unigram, text: U8, first: int, stop: int, job: Job) -> 
         for i in range(count):
             walk, kept = walks[i * _WALK_CELLS :], walks[going * _WALK_CELLS :]
             node, token = unpack_edge(targets[i])
-            if token & (SPECIAL | -1 << 31) == SPECIAL:
-                token = token & ID_MASK if permits(job, token) else NOTHING
+            token = permitted(job, token)
             matches[size], matches[size + 1], matches[size + 2] = walk[_START], walk[_AT], token
             prefetch(model.scores, token + 1)
             size += 3 * ((token != NOTHING) | is_first_step)  # NOTHING: an unknown character

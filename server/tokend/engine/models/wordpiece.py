@@ -1,17 +1,27 @@
-"""WordPiece, which takes the longest token again and again, and vocabularies of whole words."""
+"""WordPiece, which takes the longest token again and again, and vocabularies of whole words.
+
+Each word has a walk down the trie, and all the walks take their next step together. Where a walk
+can go no further, it notes the last token that it passed, and starts again from that token's end.
+"""
 
 from collections.abc import Mapping
 
 from tokend.engine import description as d
-from tokend.engine.models.job import Job, emit, end_piece, permits, piece_at
-from tokend.engine.trie import LEAF, NOTHING, ROOT, Trie, build_trie, follow, read_edge
+from tokend.engine.maps import get_all
+from tokend.engine.models.job import Job, emit, end_piece, permitted, piece_at
+from tokend.engine.trie import LEAF, NOTHING, ROOT, Trie, build_trie, follow, read_edge, unpack_edge
 from tokend.errors import InvalidInput
-from tokend.native import U8, Struct, inline, kernel
+from tokend.native import I32, U8, Struct, inline, kernel, reserve, select
+
+_CONTINUES = 0xFF  # in the trie, stands for the prefix: no word starts with this byte
+
+# A walk's cells. Positions are in the text, and `_NOTES` turns one into a place among the notes.
+_NODE, _AT, _START, _TOKEN, _END, _STOP, _NOTES = range(7)
+_WALK_CELLS = 7
 
 
 class WordPiece(Struct):
-    starts: Trie
-    continuations: Trie  # without their prefix
+    tokens: Trie
     unknown: int
     max_chars: int
 
@@ -20,51 +30,89 @@ def build_wordpiece(
     model: d.WordPiece | d.WordLevel, ids: Mapping[bytes, int], byte_level: bool
 ) -> WordPiece:
     """A word-level model is WordPiece without continuations."""
-    continuations, max_chars = {}, 1 << 31
+    tokens, max_chars = dict(ids), 1 << 31
     if isinstance(model, d.WordPiece):
         prefix, max_chars = model.continuing_prefix.encode(), min(model.max_word_chars, max_chars)
-        continuations = {t.removeprefix(prefix): i for t, i in ids.items() if t.startswith(prefix)}
-    return WordPiece(
-        starts=build_trie(ids, byte_level),
-        continuations=build_trie(continuations, byte_level),
-        unknown=NOTHING if model.unknown is None else model.unknown,
-        max_chars=max_chars,
-    )
+        marker = bytes([_CONTINUES])
+        tokens = {text: token for text, token in ids.items() if not text.startswith(marker)}
+        tokens |= {
+            marker + text[len(prefix) :]: i for text, i in ids.items() if text.startswith(prefix)
+        }
+    unknown = NOTHING if model.unknown is None else model.unknown
+    return WordPiece(tokens=build_trie(tokens, byte_level), unknown=unknown, max_chars=max_chars)
 
 
 @inline
 def _is_too_long(model: WordPiece, word: U8) -> bool:
     at = count = 0
     while len(word) > model.max_chars >= count and at < len(word):
-        at, count = at + model.starts.widths[word[at]], count + 1
+        at, count = at + model.tokens.widths[word[at]], count + 1
     return count > model.max_chars
 
 
 @inline
-def _encode(model: WordPiece, word: U8, job: Job) -> None:
-    """If any part of the word is no token, all of it is the unknown token."""
-    trie, start, token = model.starts, 0, NOTHING if _is_too_long(model, word) else 0
-    first = job.tokens.size
-    while token != NOTHING and start < len(word):
-        node, at, token, end = ROOT, start, NOTHING, start
-        while node != LEAF and at < len(word):
-            label, at = read_edge(trie.widths, word, at)
-            node, value = follow(trie, node, label)
-            if value != NOTHING and permits(job, value):
-                token, end = value, at
-        emit(job, token, start, end)
-        trie, start = model.continuations, end
-    if token == NOTHING:
-        if model.unknown == NOTHING:
-            raise InvalidInput(
-                "a word is not in the vocabulary, and the model has no unknown token"
-            )
-        job.tokens.size = first
-        emit(job, model.unknown, 0, len(word))
+def _set_out(model: WordPiece, text: U8, job: Job) -> tuple[I32, I32]:
+    """The walks, and their notes: for each byte of each word, a token that starts there and its end."""
+    walks, size, noted = reserve(job.states, job.pieces.starts.size * _WALK_CELLS), 0, 0
+    for index in range(job.pieces.starts.size):
+        start, word, walk = job.pieces.starts.items[index], piece_at(job, text, index), walks[size:]
+        reserve(job.cells, 2 * (noted + len(word)))[2 * noted] = NOTHING
+        walk[_NODE], walk[_AT], walk[_START], walk[_TOKEN] = ROOT, start, start, NOTHING
+        walk[_END], walk[_STOP], walk[_NOTES] = start, start + len(word), noted - start
+        size, noted = size + _WALK_CELLS * (not _is_too_long(model, word)), noted + len(word)
+    return walks[:size], job.cells.items
+
+
+@inline
+def _step(trie: Trie, text: U8, walks: I32, notes: I32, job: Job) -> I32:
+    """Move each walk on by a character, and return those that have further to go."""
+    count, again, going = len(walks) // _WALK_CELLS, follow(trie, ROOT, _CONTINUES)[0], 0
+    keys, targets = reserve(job.keys, count), reserve(job.values, count)
+    for i in range(count):
+        walk = walks[i * _WALK_CELLS :]
+        label, walk[_AT] = read_edge(trie.widths, text, walk[_AT])
+        keys[i] = (walk[_NODE] & 0x7FFFFFFF) << 32 | label
+    get_all(trie.edges, keys[:count], targets)
+    for i in range(count):
+        walk, kept = walks[i * _WALK_CELLS :], walks[going:]
+        node, token = unpack_edge(targets[i])
+        token, at, start, stop = permitted(job, token), walk[_AT], walk[_START], walk[_STOP]
+        end, token = (
+            select(token == NOTHING, walk[_END], at),
+            select(token == NOTHING, walk[_TOKEN], token),
+        )
+        note = 2 * (start + walk[_NOTES])
+        notes[note], notes[note + 1] = token, end
+        stuck = (node == LEAF) | (at == stop)
+        kept[_NODE], kept[_TOKEN] = select(stuck, again, node), select(stuck, NOTHING, token)
+        kept[_AT], kept[_START] = select(stuck, end, at), select(stuck, end, start)
+        kept[_END], kept[_STOP], kept[_NOTES] = end, stop, walk[_NOTES]
+        going += _WALK_CELLS * (not (stuck & ((token == NOTHING) | (end == stop))))
+    return walks[:going]
 
 
 @kernel
 def wordpiece(model: WordPiece, text: U8, job: Job) -> None:
+    """If any part of a word is no token, all of it is the unknown token."""
+    walks, notes = _set_out(model, text, job)
+    while len(walks):
+        walks = _step(model.tokens, text, walks, notes, job)
     for index in range(job.pieces.starts.size):
-        _encode(model, piece_at(job, text, index), job)
+        start, size, first = (
+            job.pieces.starts.items[index],
+            len(piece_at(job, text, index)),
+            job.tokens.size,
+        )
+        at = 0
+        while at < size and notes[2 * at] != NOTHING:
+            emit(job, notes[2 * at], at, notes[2 * at + 1] - start)
+            at = notes[2 * at + 1] - start
+        if at < size:
+            if model.unknown == NOTHING:
+                raise InvalidInput(
+                    "a word is not in the vocabulary, and the model has no unknown token"
+                )
+            job.tokens.size = first
+            emit(job, model.unknown, 0, size)
         end_piece(job)
+        notes = notes[2 * size :]

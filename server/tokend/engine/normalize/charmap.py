@@ -1,26 +1,28 @@
 """Normalizers that replace each character on its own: lowercase, accents, BERT's cleaning."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from tokend.engine.normalize.draft import Draft, edit
+from tokend.engine.normalize.draft import Draft, discard, edit
 from tokend.engine.strings import Strings, pack, string_at
 from tokend.engine.unicode import CODE_POINTS
 from tokend.engine.utf8 import read_char, skip_ascii
 from tokend.native import I32, Struct, kernel
 
+_GIVE_UP = -1
+
 
 class CharMap(Struct):
-    places: I32  # by code point: its place in `replacements`, or 0 if it stays
+    places: I32  # by code point: its place in `replacements`, 0 if it stays, or _GIVE_UP
     replacements: Strings
     keeps_ascii: bool
 
 
-def build_char_map(mapping: Mapping[str, str]) -> CharMap:
-    codes = np.fromiter(map(ord, mapping), np.int32, len(mapping))
+def build_char_map(mapping: Mapping[str, str], give_up_at: Iterable[str] = ()) -> CharMap:
     places = np.zeros(CODE_POINTS, np.int32)
-    places[codes] = np.arange(1, len(codes) + 1)
+    places[list(map(ord, mapping))] = np.arange(1, len(mapping) + 1)
+    places[list(map(ord, give_up_at))] = _GIVE_UP
     replacements = pack([b"", *map(str.encode, mapping.values())])
     return CharMap(places=places, replacements=replacements, keeps_ascii=not places[:128].any())
 
@@ -32,7 +34,8 @@ def compose(first: Mapping[str, str], second: Mapping[str, str]) -> dict[str, st
 
 
 @kernel
-def map_chars(table: CharMap, draft: Draft) -> None:
+def map_chars(table: CharMap, draft: Draft) -> bool:
+    """False, with the draft as it was, if the text has a character to give up at."""
     text, places, keeps_ascii = draft.text, table.places, table.keeps_ascii
     at = 0
     while at < len(text):
@@ -40,6 +43,10 @@ def map_chars(table: CharMap, draft: Draft) -> None:
             at = skip_ascii(text, at)
             continue
         char, end = read_char(text, at)
+        if places[char] == _GIVE_UP:
+            discard(draft)
+            return False
         if places[char]:
             edit(draft, at, end, string_at(table.replacements, places[char]), at)
         at = end
+    return True

@@ -50,14 +50,20 @@ def edit(draft: Draft, start: int, end: int, new: U8, source: int) -> None:
 
 
 @inline
+def discard(draft: Draft) -> None:
+    """Forget the edits since the last commit."""
+    draft.done = draft.next.text.size = draft.next.origins.size = 0
+
+
+@inline
 def commit(draft: Draft) -> None:
     """Make the edits since the last commit the draft's text."""
     version = draft.next
     if draft.done or version.text.size:
         edit(draft, len(draft.text), len(draft.text), draft.text[:0], 0)
-        draft.text, draft.origins, draft.done = filled(version.text), filled(version.origins), 0
+        draft.text, draft.origins = filled(version.text), filled(version.origins)
         draft.next, draft.spare = draft.spare, version
-        draft.next.text.size = draft.next.origins.size = 0
+        discard(draft)
 
 
 @inline

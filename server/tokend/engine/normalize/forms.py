@@ -47,6 +47,7 @@ class Form(Struct):
     compositions: Map  # first << 32 | second -> composite; empty for NFD and NFKD
 
 
+@functools.cache
 def _hangul() -> tuple[dict[str, str], dict[str, str]]:
     """Syllables decompose and compose by arithmetic, so Unicode's tables leave them out."""
     decomposed, composed = {}, {}
@@ -58,12 +59,15 @@ def _hangul() -> tuple[dict[str, str], dict[str, str]]:
     return decomposed, composed
 
 
+def canonical_decompositions() -> dict[str, str]:
+    return _hangul()[0] | unicode.mapping("NFD")
+
+
 @functools.cache
 def build_form(name: str) -> Form:
-    canonical, composed = _hangul()
-    canonical |= unicode.mapping("NFD")
+    canonical = canonical_decompositions()
     compatible = unicode.mapping("NFKD") if "K" in name else {}
-    composed = composed | unicode.mapping("Composition") if name.endswith("C") else {}
+    composed = _hangul()[1] | unicode.mapping("Composition") if name.endswith("C") else {}
     decomposed = canonical | compatible
 
     traits = np.zeros(unicode.CODE_POINTS, np.uint16)

@@ -7,7 +7,7 @@ from tokend.engine import description as d
 from tokend.engine import unicode
 from tokend.engine.normalize.charmap import CharMap, build_char_map, compose, map_chars
 from tokend.engine.normalize.draft import Draft, commit, crop, edit
-from tokend.engine.normalize.forms import Form, apply_form, build_form
+from tokend.engine.normalize.forms import Form, apply_form, build_form, canonical_decompositions
 from tokend.engine.normalize.precompiled import Rules, build_rules, map_graphemes, map_longest
 from tokend.engine.split import syntax
 from tokend.engine.split.splitter import Pieces, Scan, Splitter, build_splitter, split_all
@@ -24,6 +24,7 @@ _MAP, _FORM, _GRAPHEME_RULES, _LONGEST_RULES, _REPLACE, _PREPEND, _STRIP_LEFT, _
 class Step(Struct):
     kind: int
     char_map: CharMap = UNUSED
+    replaces: int = 0  # how many of the next steps the map makes needless, unless it gives up
     form: Form = UNUSED
     rules: Rules = UNUSED
     matcher: Splitter = UNUSED
@@ -82,16 +83,25 @@ def _replacing(table: str, replacement: str) -> dict[str, str]:
 
 
 def _bert(bert: d.BertNormalizer) -> Iterator[Plan]:
+    before: dict[str, str] = {}
     if bert.clean_text:
-        spaces = {char: " " for char in unicode.listed(unicode.chars("Space")) if char != " "}
-        yield spaces | _replacing("BertControl", "")
+        before = {char: " " for char in unicode.listed(unicode.chars("Space")) if char != " "}
+        before |= _replacing("BertControl", "")
     if bert.handle_chinese_chars:
-        yield {char: f" {char} " for char in unicode.listed(unicode.chars("BertChinese"))}
-    if bert.strip_accents:
-        yield from plan([d.UnicodeForm("NFD")])
-        yield _replacing("BertAccent", "")
-    if bert.lowercase:
-        yield from plan([d.Lowercase()])
+        before |= {char: f" {char} " for char in unicode.listed(unicode.chars("BertChinese"))}
+    after = unicode.mapping("Lowercase") if bert.lowercase else {}
+    if not bert.strip_accents:
+        yield compose(before, after)
+        return
+
+    # NFD maps characters too, and then sorts marks. So unless the text has one of the few marks that
+    # aren't stripped next, one map does the work of all three steps.
+    after, decompositions = compose(_replacing("BertAccent", ""), after), canonical_decompositions()
+    kept = {mark for mark in unicode.mapping("CombiningClass") if after.get(mark) != ""}
+    kept |= {char for char, parts in decompositions.items() if not kept.isdisjoint(parts)}
+    fused = build_char_map(compose(before, compose(decompositions, after)), give_up_at=kept)
+    steps = build_steps([before, *plan([d.UnicodeForm("NFD")]), after])
+    yield from [Step(kind=_MAP, char_map=fused, replaces=len(steps)), *steps]
 
 
 def _sentencepiece(options: d.SentencePieceNormalizer) -> Iterator[Plan]:
@@ -123,11 +133,12 @@ def _replace(pattern: str, content: str) -> Plan:
 
 
 @inline
-def _run_step(step: Step, scratch: Scratch) -> None:
+def _run_step(step: Step, scratch: Scratch) -> int:
+    """Returns how many steps to skip."""
     draft, text = scratch.draft, scratch.draft.text
     if step.kind == _MAP:
-        map_chars(step.char_map, draft)
-    elif step.kind == _FORM:
+        return step.replaces * map_chars(step.char_map, draft)
+    if step.kind == _FORM:
         apply_form(step.form, draft, scratch.chars, scratch.spelled)
     elif step.kind == _GRAPHEME_RULES:
         map_graphemes(step.rules, draft, scratch.scan, scratch.pieces)
@@ -144,12 +155,13 @@ def _run_step(step: Step, scratch: Scratch) -> None:
         crop(draft, skip_forward(text, 0, step.data), len(text))
     else:
         crop(draft, 0, skip_back(text, len(text), step.data))
+    return 0
 
 
 @kernel
 def normalize(steps: list[Step], scratch: Scratch) -> None:
     """Run the steps on `scratch.draft`."""
-    for place in range(len(steps)):
-        if len(scratch.draft.text):
-            _run_step(steps[place], scratch)
-            commit(scratch.draft)
+    place = 0
+    while place < len(steps) and len(scratch.draft.text):
+        place += 1 + _run_step(steps[place], scratch)
+        commit(scratch.draft)

@@ -47,6 +47,7 @@ class Automaton(NamedTuple):
     backward: U16
     forward: U16
     settles: U16  # by symbol: whether the first pass's state there is the same whatever follows
+    drops: bool  # whether any text can be DROPPED
 
 
 def marks(split: Split, previous: bool | None, matched: bool) -> int:
@@ -212,4 +213,9 @@ def build(split: Split, tree: syntax.Node, *, follows: bool, space: str) -> Auto
     tables[0, :, : len(backward[0])] = np.array(backward) * width
     tables[1][:, codes] = codes[np.array(forward).T]
     settles = (tables[0] == tables[0, 0]).all(axis=0).astype(np.uint16)
-    return Automaton(symbols, len(takers), tables[0].ravel(), tables[1].ravel(), settles)
+    at_chars = {
+        number for row in backward for number in row[:CONTINUATION] + row[FIRST_CLASS : len(takers)]
+    }
+    has_gaps = any(graph.pick(graph.start, aheads[number].nodes) is None for number in at_chars)
+    drops = split.behavior == "Removed" and (has_gaps or not split.invert)
+    return Automaton(symbols, len(takers), tables[0].ravel(), tables[1].ravel(), settles, drops)

@@ -36,7 +36,7 @@ from tokend.native import (
 )
 
 WINDOW = 8192
-_SHORTEST_IN_LANES = 48
+_LANE, _SHORTEST_LANE = 124, 8
 _Four = tuple[int, int, int, int]
 _LEAD = 0x8000  # stands in for the symbol of a character that has yet to be decoded
 
@@ -53,6 +53,7 @@ class Stage(Struct):
     backward: U16 = _no_table()
     forward: U16 = _no_table()
     settles: U16 = _no_table()
+    drops: bool = True
     by_byte: bool = False  # see `Split.spelled`
     callback: int = 0
 
@@ -82,7 +83,7 @@ class Scan(Struct):
 def build_splitter(splits: Sequence[Split], space: str = " ") -> Splitter:
     """A space in the text is matched as the character `space`."""
     stages = [_build_stage(split, place > 0, space) for place, split in enumerate(splits)]
-    return Splitter(stages=stages, drops=any(split.behavior == "Removed" for split in splits))
+    return Splitter(stages=stages, drops=any(stage.drops for stage in stages))
 
 
 @functools.cache
@@ -107,24 +108,21 @@ def _step_four(table: U16, symbols: U16, states: U16, at: int, lane: int, now: _
 
 
 @inline
-def _run(table: U16, symbols: U16, states: U16, state: int, step: int) -> None:
-    """Run an automaton over `symbols` in the direction `step`, and keep its state after each.
+def _run_lanes(
+    table: U16, symbols: U16, states: U16, first: int, lane: int, step: int, state: int
+) -> int:
+    """Run from `first` over eight lanes of `lane` symbols, and return the last state.
 
-    One run would wait six cycles for each load, so eight run at once, on an eighth each. Seven of
-    them start from a guess, but these automata soon forget where they began: going on from the
-    true state only until it meets the guessed one repairs them.
+    One run would wait six cycles for each load, so the lanes run at once. Seven of them start from
+    a guess, but these automata soon forget where they began: going on from the true state only
+    until it meets the guessed one repairs them.
     """
-    size = len(symbols)
-    first, stop = (0, size) if step > 0 else (size - 1, -1)
-    lane = (size >> 3) * step if size >= _SHORTEST_IN_LANES else 0
     near = far = (state, state, state, state)
+    lane, stop = lane * step, first + 8 * lane * step
     for at in range(first, first + lane, step):
         near = _step_four(table, symbols, states, at, lane, near)
         far = _step_four(table, symbols, states, at + 4 * lane, lane, far)
-    state = far[3]
-    for at in range(first + 8 * lane, stop, step):
-        state = states[at] = table[state + symbols[at]]
-    for guessed in range(1, 8 if lane else 0):
+    for guessed in range(1, 8):
         at = first + guessed * lane
         state = states[at - step]
         while at != stop:
@@ -133,21 +131,33 @@ def _run(table: U16, symbols: U16, states: U16, state: int, step: int) -> None:
                 break
             states[at] = state
             at += step
+    return states[stop - step]
+
+
+@inline
+def _run(table: U16, symbols: U16, states: U16, state: int, step: int) -> None:
+    """Run an automaton over `symbols` in the direction `step`, and keep its state after each."""
+    at, left = 0 if step > 0 else len(symbols) - 1, len(symbols)
+    while left >= 8 * _LANE:  # a constant length leaves the registers to the states
+        state = _run_lanes(table, symbols, states, at, _LANE, step, state)
+        at, left = at + 8 * _LANE * step, left - 8 * _LANE
+    if left >= 8 * _SHORTEST_LANE:
+        state = _run_lanes(table, symbols, states, at, left >> 3, step, state)
+        at, left = at + (left & ~7) * step, left & 7
+    for i in range(left):
+        state = states[at + i * step] = table[state + symbols[at + i * step]]
 
 
 @inline
 def _classify(stage: Stage, text: U8, symbols: U16) -> None:
     """Give each byte its symbol. Only the leads of longer characters take more than a copy."""
-    seen, by_char = 0, stage.symbols
+    by_char = stage.symbols
     if stage.by_byte:
         for at in range(len(text)):
             symbols[at] = by_char[text[at]]
         return
     for at in range(len(text)):
         symbols[at] = _LEAD if text[at] >= 0xC0 else min(text[at], CONTINUATION)
-        seen |= text[at]
-    if seen < 0x80:
-        return
     for block in range(0, len(text), 64):
         leads = bit_mask(symbols, block, _LEAD) & _first_bits(len(text) - block)
         while leads:
