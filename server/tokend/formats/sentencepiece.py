@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from google.protobuf import descriptor_pb2, message, message_factory
+from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from tokend.engine import description as d
@@ -97,7 +97,7 @@ def describe(data: bytes, config: Config) -> d.Description:
 def _parse(data: bytes) -> Any:
     try:
         file = _message_class().FromString(data)
-    except message.DecodeError:
+    except DecodeError:
         raise ModelError("not a tokenizer file, or a SentencePiece model cut short") from None
     if not (file.pieces and file.HasField("trainer_spec") and file.HasField("normalizer_spec")):
         raise ModelError("not a tokenizer file, or a SentencePiece model cut short")
@@ -116,6 +116,8 @@ def _parse(data: bytes) -> Any:
 
 @cache
 def _message_class() -> Any:
+    from google.protobuf import descriptor_pb2, message_factory  # slow, and few commands need it
+
     file = descriptor_pb2.FileDescriptorProto(name="sentencepiece_model.proto")
     for title, fields in _SCHEMA.items():
         definition = file.message_type.add(name=title)
