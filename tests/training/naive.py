@@ -78,13 +78,14 @@ def expected_counts(words, probabilities):
 
 def unigram(words, size):
     """{piece: log probability} for `size` pieces."""
-    counts = {p: n for p, n in substrings(words).items() if n >= 2 or len(p) == 1}
+    for floor in (min(words.values()) + 1, 2):
+        counts = {p: n for p, n in substrings(words).items() if n >= floor or len(p) == 1}
+        if len(counts) >= size:
+            break
     redundant = {piece[:-1] for piece in counts if counts[piece] == counts.get(piece[:-1])}
     seeds = {p: inf if len(p) == 1 else n * (p not in redundant) for p, n in counts.items()}
     common = [n for n in seeds.values() if n >= max(1, seeds[best(seeds, 10 * size)[-1]])]
-    repeated = [n for n in common if n > min(words.values())]
-    count = len(repeated) if len(repeated) >= size else max(size, len(common))
-    uses = {p: counts[p] * len(p) for p in best(seeds, count)}
+    uses = {p: counts[p] * len(p) for p in best(seeds, max(size, len(common)))}
     while True:
         expected = expected_counts(words, {p: n / sum(uses.values()) for p, n in uses.items()})
         uses = {p: max(n - 1, 0.5 if len(p) == 1 else 1e-6) for p, n in expected.items()}

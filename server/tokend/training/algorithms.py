@@ -138,10 +138,13 @@ class UnigramTrainer(Trainer):
     normalization: Literal["none", "nfc", "nfkc"] = "nfkc"
 
     def model(self, words: Words) -> Json:
-        lattice = Lattice(words, self.min_frequency or 2)
+        rarest = words.counts.min()  # 1, unless the whole corpus is repeated
+        lattice = Lattice(words, self.min_frequency or rarest + 1)
         alphabet = int(np.count_nonzero(lattice.lengths == 1))
         size = alphabet + self._room(alphabet)
-        unigram.seed(lattice, size, words.counts.min())
+        if len(lattice.lengths) < size and rarest > 1 and not self.min_frequency:
+            lattice = Lattice(words, 2)
+        unigram.seed(lattice, size)
         seeds = len(lattice.lengths)
         total = max(seeds - size, 0)
         with tqdm(desc="Pruning", total=total, leave=False, disable=not self.progress) as bar:

@@ -18,20 +18,18 @@ _SURVIVING = 0.75
 _USED = 0.5  # a piece that is expected fewer times than this goes at once
 
 
-def seed(lattice: Lattice, size: int, rarest: float) -> None:
+def seed(lattice: Lattice, size: int) -> None:
     """Keep the characters and the most frequent substrings, at least `size` pieces in all.
 
     A seed too rare to last does harm: it takes the uses of its parts, which are then dropped before
-    it is. So the floor rises with the corpus, and lies above `rarest`, the count of the rarest
-    word, in case the whole corpus is repeated. A substring that is always followed by the same
-    character yields to that longer one.
+    it is. So their number follows `size`, not the corpus. A substring that is always followed by
+    the same character yields to that longer one.
     """
     counts = lattice.counts.copy()
     as_frequent = counts == counts[lattice.shorter]
     counts[lattice.shorter[as_frequent & (lattice.lengths > 1)]] = 0
     counts[lattice.lengths == 1] = np.inf
-    floor = counts[_best(counts, _SEEDS_A_PIECE * size)].min()
-    floor = max(floor, rarest + 1 if np.count_nonzero(counts > rarest) >= size else 1)
+    floor = max(1, counts[_best(counts, _SEEDS_A_PIECE * size)].min())
     lattice.keep(_best(counts, max(size, int(np.count_nonzero(counts >= floor)))))
 
 
