@@ -1,6 +1,6 @@
 """Texts as the pipeline takes them: UTF-8, with a separator between one and the next."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tokend.engine.pipeline import SEPARATOR
@@ -10,15 +10,13 @@ Texts = Sequence[str | bytes]  # all of one type. Bytes must be valid UTF-8: ker
 
 MAX_BATCH_BYTES = 1 << 28
 _SEPARATOR = bytes([SEPARATOR])
-_encode: Callable[[Any], bytes] = str.encode
 
 
 def join(texts: Texts) -> bytes:
+    given: Sequence[Any] = texts
+    are_strings = len(texts) > 0 and isinstance(texts[0], str)
     try:
-        encoded: Iterable[Any] = (
-            texts if texts and isinstance(texts[0], bytes) else map(_encode, texts)
-        )
-        batch = _SEPARATOR.join(encoded)
+        batch = _SEPARATOR.join(map(str.encode, given) if are_strings else given)
     except UnicodeEncodeError as error:
         place = f"text {texts.index(error.object)} has a lone surrogate at character {error.start}"
         raise InvalidInput(f"{place}, so it is not valid Unicode") from None

@@ -21,6 +21,7 @@ from tokend.native import (
     prefetch,
     select,
     store64,
+    trailing_zeros,
     wrapping_product,
 )
 
@@ -50,56 +51,67 @@ class Cache(Struct):
 def build_cache(pieces: int) -> Cache:
     """A cache with room for about twice `pieces` short pieces."""
     buckets = 1 << max(pieces - 1, 16).bit_length()
-    masks = np.zeros(
-        (SHORT_BYTES + 2, 4), np.int64
-    )  # the last row gives a key that is never stored
+    masks = np.zeros((SHORT_BYTES + 2, 4), np.int64)
     for length in range(SHORT_BYTES + 1):
         masks[length, :2] = np.frombuffer((b"\xff" * length).ljust(16, b"\0"), np.int64)
         masks[length, 2] = length << _LENGTH_SHIFT
-    masks[-1, 2] = 1
+    masks[-1, 2] = 1  # longer pieces get a key that is never stored
     words = aligned_zeros(buckets * 2 * _SHORT_WORDS + buckets // 8 * _LONG_WORDS)
     short, long = np.split(words, [buckets * 2 * _SHORT_WORDS])
-    return Cache(
-        short=short,
-        long=long,
-        ones=np.repeat(np.array([255, 0], np.uint8), 64),
-        masks=masks.ravel(),
-    )
+    ones = np.repeat(np.array([255, 0], np.uint8), 64)
+    return Cache(short=short, long=long, ones=ones, masks=masks.ravel())
 
 
 @inline
-def short_key(masks: I64, text: U8, start: int, end: int) -> tuple[int, int]:
-    """`text` must be padded."""
-    row = 4 * min(end - start, SHORT_BYTES + 1)
-    return load64(text, start) & masks[row], load64(text, start + 8) & masks[row + 1] | masks[
-        row + 2
-    ]
+def _place(table: I64, mixed: int, words: int) -> int:
+    """A multiple of `words` from the hash's top bits, which all of the key has a say in."""
+    return mixed >> 64 - trailing_zeros(len(table)) & len(table) - words
 
 
 @inline
-def short_bucket(short: I64, low: int, high: int) -> int:
-    return (wrapping_product(low, _MIX_LOW) ^ wrapping_product(high, _MIX_HIGH)) >> 40 & len(
-        short
-    ) - 2 * _SHORT_WORDS
+def short_key(short: I64, masks: I64, text: U8, start: int, end: int) -> tuple[int, int, int]:
+    """The piece's bucket and the two words of its key. `text` must be padded."""
+    mask = masks[4 * min(end - start, SHORT_BYTES + 1) :]
+    low, high = load64(text, start) & mask[0], load64(text, start + 8) & mask[1] | mask[2]
+    mixed = wrapping_product(low, _MIX_LOW) ^ wrapping_product(high, _MIX_HIGH)
+    return _place(short, mixed, 2 * _SHORT_WORDS), low, high
+
+
+@inline
+def _has_key(slot: I64, low: int, high: int) -> bool:
+    return slot[0] ^ low | (slot[1] ^ high) << 4 == 0
+
+
+@inline
+def _short_slot(short: I64, bucket: int, low: int, high: int) -> I64:
+    return short[select(_has_key(short[bucket:], low, high), bucket, bucket + _SHORT_WORDS) :]
 
 
 @inline
 def find_short(short: I64, bucket: int, low: int, high: int) -> tuple[I64, int]:
-    """The two words of the piece's tokens and their number, which is 0 if it isn't there."""
-    is_first = short[bucket] ^ low | (short[bucket + 1] ^ high) << 4 == 0
-    slot = short[select(is_first, bucket, bucket + _SHORT_WORDS) :]
-    return slot[2:], select(slot[0] ^ low | (slot[1] ^ high) << 4 == 0, slot[1] >> _COUNT_SHIFT, 0)
+    """The two words of the piece's tokens and their number, which is 0 if they aren't there."""
+    slot = _short_slot(short, bucket, low, high)
+    return slot[2:], select(_has_key(slot, low, high), slot[1] >> _COUNT_SHIFT, 0)
 
 
 @inline
 def long_key(cache: Cache, text: U8, start: int, end: int, key: I64) -> int:
-    """Write the key of a piece of at most LONG_BYTES, and request its slot, which is returned."""
+    """Write the key of a piece of at most LONG_BYTES, and return its slot."""
     ones, mixed = cache.ones[64 - (end - start) :], 0
     for word in range(KEY_WORDS):
         part = load64(text, start + 8 * word) | ~load64(ones, 8 * word)
         key[word] = part
         mixed ^= wrapping_product(part, _MIX_LOW + 2 * word * (_MIX_HIGH >> 8))
-    slot = mixed >> 40 & len(cache.long) - _LONG_WORDS
+    return _place(cache.long, mixed, _LONG_WORDS)
+
+
+@inline
+def request_long(cache: Cache, text: U8, start: int, end: int, slot: int) -> int:
+    """Start fetching the piece's slot, and return it. But a short piece is in a long slot only if
+    it has a short one with no tokens: any other is sent to slot 0, which costs no wait."""
+    bucket, low, high = short_key(cache.short, cache.masks, text, start, end)
+    is_marked = _has_key(_short_slot(cache.short, bucket, low, high), low, high)
+    slot = select((end - start > SHORT_BYTES) | is_marked, slot, 0)
     prefetch(cache.long, slot)
     prefetch(cache.long, slot + KEY_WORDS)
     return slot
@@ -132,13 +144,15 @@ def remember(
         ids |= tokens[3 * i]
     if ids >> _START_SHIFT:
         return
-    if end - start <= SHORT_BYTES and count <= SHORT_TOKENS:
-        low, high = short_key(cache.masks, text, start, end)
-        bucket = cache.short[short_bucket(cache.short, low, high) :]
+    words, is_short = cache.short, end - start <= SHORT_BYTES and count <= SHORT_TOKENS
+    if end - start <= SHORT_BYTES:
+        bucket, low, high = short_key(cache.short, cache.masks, text, start, end)
+        words = cache.short[bucket:]
         for word in range(_SHORT_WORDS):
-            bucket[_SHORT_WORDS + word] = bucket[word]
-        bucket[0], bucket[1], words = low, high | count << _COUNT_SHIFT, bucket[2:]
-    else:
+            words[_SHORT_WORDS + word] = words[word]
+        words[0], words[1] = low, high | count * is_short << _COUNT_SHIFT
+        words = words[2:]
+    if not is_short:
         for word in range(KEY_WORDS):
             cache.long[slot + word] = key[word]
         words = cache.long[slot + KEY_WORDS :]

@@ -5,7 +5,6 @@ spells that character as a space, in the vocabulary and the patterns too, and on
 the text has to change. `space` names the character that a space then stands for.
 """
 
-import itertools
 import re
 from collections.abc import Callable, Sequence
 
@@ -76,10 +75,8 @@ def bare_front(steps: Sequence[Step] = ()) -> Front:
 
 def normalize_each(steps: Sequence[Step], texts: Sequence[str]) -> list[bytes]:
     transcript = transcribe(bare_front(steps), texts)
-    pieces = transcript.pieces()
-    return [b"".join(pieces[a:b]) for a, b in itertools.pairwise(transcript.tokens.bounds)][
-        : len(texts)
-    ]
+    pieces, bounds = transcript.pieces(), transcript.tokens.bounds
+    return [b"".join(pieces[bounds[i] : bounds[i + 1]]) for i in range(len(texts))]
 
 
 def _build_prefixer(metaspace: d.Metaspace, splits: Sequence[d.Split], space: str) -> Prefixer:

@@ -5,24 +5,24 @@ can't be predicted. So a round of pieces goes through without a branch: each buc
 well before it is read, and pieces without a short slot are only noted, for `leftovers`.
 """
 
-from dataclasses import field
-
 import numpy as np
 
-from tokend.engine.cache import (
-    SHORT_BYTES,
-    SHORT_TOKENS,
-    Cache,
-    find_short,
-    short_bucket,
-    short_key,
-    unpack,
-)
+from tokend.engine.cache import SHORT_BYTES, SHORT_TOKENS, Cache, find_short, short_key, unpack
 from tokend.engine.found import Found, make_room
-from tokend.engine.leftovers import ROUND, Leftovers, encode_leftovers, splice
+from tokend.engine.leftovers import (
+    CELLS,
+    COUNT,
+    END,
+    PLACE,
+    ROUND,
+    START,
+    Leftovers,
+    encode_leftovers,
+    splice,
+)
 from tokend.engine.models.model import Model
 from tokend.engine.models.whole_chars import find_cuts
-from tokend.engine.split.splitter import Pieces
+from tokend.engine.pieces import Pieces
 from tokend.native import (
     I32,
     I64,
@@ -33,8 +33,10 @@ from tokend.native import (
     filled,
     inline,
     kernel,
+    new,
     prefetch,
     reserve,
+    zeros,
 )
 
 _AHEAD = 128  # pieces between a bucket's request and its reading
@@ -43,26 +45,25 @@ _AHEAD = 128  # pieces between a bucket's request and its reading
 class Lookup(Struct):
     cache: Cache
     statistics: I64  # pieces looked up, and missed
-    leftovers: Leftovers = field(default_factory=Leftovers)
-    parts: Pieces = field(default_factory=Pieces)
-    keys: I64 = field(default_factory=lambda: np.empty(4 * _AHEAD, np.int64))  # a ring
-    places: I32 = field(default_factory=lambda: np.empty(ROUND, np.int32))
+    leftovers: Leftovers = new(Leftovers)
+    parts: Pieces = new(Pieces)
+    keys: I64 = zeros(4 * _AHEAD, np.int64)  # a ring of those requested
+    places: I32 = zeros(ROUND, np.int32)  # where the tokens of each of the round's pieces go
+    missing: I32 = zeros(ROUND + 1, np.int32)
 
 
 @inline
 def _request(short: I64, masks: I64, text: U8, start: int, end: int, key: I64) -> None:
-    low, high = short_key(masks, text, start, end)
-    bucket = short_bucket(short, low, high)
+    bucket, low, high = short_key(short, masks, text, start, end)
     prefetch(short, bucket)
     key[0], key[1], key[2] = bucket, low, high
 
 
 @inline
 def _read_short(lookup: Lookup, text: U8, starts: I32, ends: I32, found: Found, track: bool) -> int:
-    """Append the tokens of the pieces that have short slots, and note in `places` where each
-    piece's tokens go. Returns how many pieces have none, and lists them in the leftovers."""
+    """Append the tokens that short slots hold. Returns how many pieces are `missing`."""
     short, masks, keys = lookup.cache.short, lookup.cache.masks, lookup.keys
-    places, missing, size, missed = lookup.places, lookup.leftovers.indices, found.ids.size, 0
+    places, missing, size, missed = lookup.places, lookup.missing, found.ids.size, 0
     out = make_room(found, size + SHORT_TOKENS * len(starts))
     for at in range(min(_AHEAD, len(starts))):
         _request(short, masks, text, starts[at], ends[at], keys[at * 4 :])
@@ -81,19 +82,27 @@ def _read_short(lookup: Lookup, text: U8, starts: I32, ends: I32, found: Found, 
 
 
 @inline
-def _note_bounds(lookup: Lookup, starts: I32, missed: int, first: int, found: Found) -> None:
-    """For each text that ends before the last of these pieces, note how many tokens precede
-    that."""
-    leftovers, text_ends = lookup.leftovers, filled(found.text_ends)
-    at = leftover = extra = 0
-    while (
-        found.texts_done < len(text_ends) and text_ends[found.texts_done] <= starts[len(starts) - 1]
-    ):
-        while starts[at] < text_ends[found.texts_done]:
+def _set_aside(lookup: Lookup, missed: int, starts: I32, ends: I32) -> None:
+    lookup.leftovers.size = missed * CELLS
+    for i in range(missed):
+        piece, at = lookup.leftovers.cells[i * CELLS :], lookup.missing[i]
+        piece[START], piece[END], piece[PLACE] = starts[at], ends[at], lookup.places[at]
+
+
+@inline
+def _note_bounds(lookup: Lookup, starts: I32, first: int, found: Found) -> None:
+    """Note the total at the end of each text that ends among the round's pieces."""
+    leftovers = lookup.leftovers.cells[: lookup.leftovers.size]
+    at, total = 0, found.total - first
+    while found.texts_done < found.text_ends.size:
+        text_end = found.text_ends.items[found.texts_done]
+        if text_end > starts[len(starts) - 1]:
+            break
+        while starts[at] < text_end:
             at += 1
-        while leftover < missed and leftovers.indices[leftover] < at:
-            leftover, extra = leftover + 1, extra + leftovers.counts[leftover]
-        append(found.bounds, found.total + lookup.places[at] - first + extra)
+        while len(leftovers) and leftovers[START] < text_end:
+            total, leftovers = total + leftovers[COUNT], leftovers[CELLS:]
+        append(found.bounds, total + lookup.places[at])
         found.texts_done += 1
 
 
@@ -124,6 +133,7 @@ def _cut_long(model: Model, text: U8, pieces: Pieces, parts: Pieces) -> Pieces:
 def look_up(model: Model, lookup: Lookup, text: U8, pieces: Pieces, found: Found) -> None:
     """Add the tokens of `pieces` to `found`. `text` must be padded."""
     leftovers = lookup.leftovers
+    leftovers.tokens.track = found.track
     parts = pieces if leftovers.job.explain else _cut_long(model, text, pieces, lookup.parts)
     for at in range(0, parts.starts.size, ROUND):
         if found.total > found.enough:
@@ -134,16 +144,13 @@ def look_up(model: Model, lookup: Lookup, text: U8, pieces: Pieces, found: Found
             missed = _read_short(lookup, text, starts, ends, found, True)
         else:
             missed = _read_short(lookup, text, starts, ends, found, False)
-        extra = 0
-        if missed:
-            extra = encode_leftovers(
-                model, lookup.cache, leftovers, missed, text, starts, ends, pieces, found.track
-            )
-            lookup.statistics[1] += leftovers.job.pieces.starts.size
+        _set_aside(lookup, missed, starts, ends)
+        extra = encode_leftovers(model, lookup.cache, leftovers, text, pieces) if missed else 0
         lookup.statistics[0] += len(starts)
-        _note_bounds(lookup, starts, missed, first, found)
+        lookup.statistics[1] += leftovers.job.pieces.starts.size if missed else 0
+        _note_bounds(lookup, starts, first, found)
         found.total += found.ids.size - first + extra
         if not found.keep:
             found.ids.size = 0
         elif missed:
-            splice(leftovers, missed, extra, starts, lookup.places, found)
+            splice(leftovers, extra, found)

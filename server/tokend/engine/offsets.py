@@ -75,13 +75,9 @@ def convert(starts: I32, ends: I32, text: U8, size: int, unit: int, blocks: Ints
     _index(text, size, utf16, index)
     if utf16:
         for i in range(len(starts)):
-            starts[i], ends[i] = (
-                _rank(index, char_start(text, starts[i]), True),
-                _rank(index, ends[i], True),
-            )
+            starts[i] = _rank(index, char_start(text, starts[i]), True)
+            ends[i] = _rank(index, ends[i], True)
     else:
         for i in range(len(starts)):
-            starts[i], ends[i] = (
-                _rank(index, starts[i] + 1, False) - 1,
-                _rank(index, ends[i], False),
-            )
+            starts[i] = _rank(index, starts[i] + 1, False) - 1
+            ends[i] = _rank(index, ends[i], False)

@@ -9,17 +9,17 @@ A batch is one buffer, with SEPARATOR between its texts, so a thousand texts cos
 texts go through the stages together, and a long one a window at a time.
 """
 
-from dataclasses import field
 from typing import Any
 
 import numpy as np
 
-from tokend.engine.found import Found
+from tokend.engine.found import Found, restart
 from tokend.engine.lookup import Lookup, look_up
 from tokend.engine.models.model import NO_MODEL, Model
 from tokend.engine.offsets import convert, trace_back
+from tokend.engine.pieces import Pieces, add_piece
 from tokend.engine.prepare import STAND_IN, Front, Prepared, prepare
-from tokend.engine.split.splitter import WINDOW, Pieces, Scan, split_window
+from tokend.engine.split.splitter import WINDOW, Scan, split_window
 from tokend.engine.strings import PADDING
 from tokend.engine.tokens import Tokens
 from tokend.native import (
@@ -35,7 +35,9 @@ from tokend.native import (
     filled,
     find_byte,
     inline,
+    new,
     reserve,
+    zeros,
 )
 
 SEPARATOR = 0xFF  # never part of UTF-8
@@ -63,16 +65,16 @@ class Workspace(Struct):
     """All that a running call writes to. Its results stay here until the next call."""
 
     lookup: Lookup
-    prepared: Prepared = field(default_factory=Prepared)
-    scan: Scan = field(default_factory=Scan)
-    waiting: Pieces = field(default_factory=Pieces)
-    word_ends: Ints = field(default_factory=Ints)
-    transcript: Bytes = field(default_factory=Bytes)  # the pieces' bytes, where there is no model
-    source: Bytes = field(default_factory=Bytes)
-    blocks: Ints = field(default_factory=Ints)
-    shields: I32 = field(default_factory=lambda: np.empty(0, np.int32))  # see `prepare`
-    found: Found = field(default_factory=Found)
-    words: Ints = field(default_factory=Ints)
+    prepared: Prepared = new(Prepared)
+    scan: Scan = new(Scan)
+    waiting: Pieces = new(Pieces)
+    word_ends: Ints = new(Ints)
+    transcript: Bytes = new(Bytes)  # the pieces' bytes, where there is no model
+    source: Bytes = new(Bytes)
+    blocks: Ints = new(Ints)
+    shields: I32 = zeros(0, np.int32)  # see `prepare`
+    found: Found = new(Found)
+    words: Ints = new(Ints)
 
 
 @inline
@@ -131,8 +133,7 @@ def _tokenize(pipeline: Pipeline, space: Workspace, wanted: int, limit: int) -> 
     while segment < len(ends) and found.total <= found.enough:
         end = ends[segment]
         if text[start] == STAND_IN:
-            append(waiting.starts, start)
-            append(waiting.ends, end)
+            add_piece(waiting, start, end)
             at = end
         else:
             at = split_window(pipeline.front.splitter, space.scan, text[:end], start, at, waiting)
@@ -171,18 +172,11 @@ def _place(space: Workspace, texts: U8, wanted: int) -> None:
 @entry
 def run(pipeline: Pipeline, space: Workspace, batch: U8, wanted: int, limit: int) -> I32:
     """The ids of all the texts with IDS, and otherwise their counts, at most `limit + 1` each."""
-    found, template = (
-        space.found,
-        len(pipeline.prefix) + len(pipeline.suffix) if wanted & TEMPLATE else 0,
-    )
-    found.ids.size = found.starts.size = found.ends.size = found.bounds.size = found.total = (
-        space.words.size
-    ) = 0
-    found.keep, found.track = wanted & IDS != 0, wanted & (SPANS | WORDS) != 0
-    space.lookup.leftovers.job.allow_special = (
-        wanted & PARSE_SPECIAL != 0 and len(space.shields) == 0
-    )
-    append(found.bounds, 0)
+    found, job = space.found, space.lookup.leftovers.job
+    restart(found, wanted & IDS != 0, wanted & (SPANS | WORDS) != 0)
+    job.allow_special = wanted & PARSE_SPECIAL != 0 and len(space.shields) == 0
+    space.words.size = 0
+    template = len(pipeline.prefix) + len(pipeline.suffix) if wanted & TEMPLATE else 0
     if template and found.keep:
         extend(found.ids, pipeline.prefix)
 
@@ -206,12 +200,8 @@ def run(pipeline: Pipeline, space: Workspace, batch: U8, wanted: int, limit: int
 def _details(space: Workspace, wanted: int) -> tuple[I32, I32, I32, I32]:
     """The rest of what `run` found: the texts' bounds among the ids, starts, ends and words."""
     found, spans = space.found, space.found.ids.size if wanted & SPANS else 0
-    return (
-        filled(found.bounds),
-        found.starts.items[:spans],
-        found.ends.items[:spans],
-        filled(space.words),
-    )
+    starts, ends = found.starts.items[:spans], found.ends.items[:spans]
+    return filled(found.bounds), starts, ends, filled(space.words)
 
 
 def tokens(pipeline: Pipeline, space: Workspace, batch: Any, wanted: int) -> Tokens:

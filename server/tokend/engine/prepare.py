@@ -4,8 +4,6 @@ They leave the text in one padded buffer, as *segments* that no piece will cross
 a segment of four bytes, STAND_IN and its id, and from there on is handled like any other piece.
 """
 
-from dataclasses import field
-
 from tokend.engine.added import NO_TOKEN, Matcher, can_match, find_token
 from tokend.engine.normalize.steps import Scratch, Step, normalize
 from tokend.engine.split.splitter import Splitter, split_all
@@ -23,6 +21,7 @@ from tokend.native import (
     filled,
     inline,
     kernel,
+    new,
     reserve,
 )
 
@@ -53,11 +52,11 @@ class Front(Struct):
 
 
 class Prepared(Struct):
-    text: Bytes = field(default_factory=Bytes)
-    origins: Ints = field(default_factory=Ints)  # empty if they aren't needed or nothing has moved
-    segment_ends: Ints = field(default_factory=Ints)
-    positions: Ints = field(default_factory=Ints)
-    scratch: Scratch = field(default_factory=Scratch)
+    text: Bytes = new(Bytes)
+    origins: Ints = new(Ints)  # empty if they aren't needed or nothing has moved
+    segment_ends: Ints = new(Ints)
+    positions: Ints = new(Ints)
+    scratch: Scratch = new(Scratch)
 
 
 @inline
@@ -93,10 +92,8 @@ def _add_prefixed(prefixer: Prefixer, text: U8, origins: I32, out: Prepared) -> 
     split_all(prefixer.splitter, out.scratch.scan, text, pieces)
     starts, ends = filled(pieces.starts), filled(pieces.ends)
     size, room = out.text.size, out.text.size + (len(text) + len(starts)) * len(prefix)
-    new_text, new_origins = (
-        reserve(out.text, room),
-        reserve(out.origins, room if len(origins) else 0),
-    )
+    new_text = reserve(out.text, room)
+    new_origins = reserve(out.origins, room if len(origins) else 0)
     for piece in range(len(starts)):
         at, end = starts[piece], ends[piece]
         wanted = prefixer.always or (prefixer.first and origins[at] == 0)

@@ -24,6 +24,11 @@ def as_array(data: bytes | str) -> U8:
     return np.frombuffer(data.encode() if isinstance(data, str) else data, np.uint8)
 
 
+def is_text(data: bytes) -> bool:
+    """Whether it is valid UTF-8."""
+    return data.isascii() or data.decode(errors="ignore").encode() == data
+
+
 @inline
 def string_at(strings: Strings, index: int) -> U8:
     return strings.text[strings.bounds[index] : strings.bounds[index + 1]]

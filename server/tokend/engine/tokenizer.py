@@ -38,31 +38,19 @@ class Tokenizer:
         self._framer = Framer(description, self.vocabulary)
         self.template_size = self._framer.template_size
 
-        front, self._space = build_front(
-            description.normalizers,
-            description.pre_tokenizers,
-            description.added_tokens,
-            may_respell=lambda char: (
-                not description.byte_level and char.encode() in description.tokens
-            ),
-        )
+        def may_respell(char: str) -> bool:
+            return not description.byte_level and char.encode() in description.tokens
+
+        stages = description.normalizers, description.pre_tokenizers, description.added_tokens
+        front, self._space = build_front(*stages, may_respell)
         spellings = respell(description.tokens, self._space.encode())
         model = build_model(description, spellings)
-        self._pipeline = pipeline.Pipeline(
-            front=front, model=model, prefix=self._framer.prefix, suffix=self._framer.suffix
-        )
+        prefix, suffix = self._framer.prefix, self._framer.suffix
+        self._pipeline = pipeline.Pipeline(front=front, model=model, prefix=prefix, suffix=suffix)
         self._bare = dataclasses.replace(self._pipeline, front=bare_front())
-        self.decoder = Decoder(
-            description,
-            self.vocabulary,
-            lambda text: (
-                normalize_each(front.steps, [text])[0]
-                .decode()
-                .replace(" ", self._space if front.prefixer is None else " ")
-            ),
-        )
         pieces = max(len(spellings), 1 << 16) if cache_pieces is None else cache_pieces
         self._workspaces = Workspaces(pieces, self._bare, spellings)
+        self.decoder = Decoder(description, self.vocabulary, self._normalize)
 
     def count(
         self,
@@ -72,7 +60,7 @@ class Tokenizer:
         parse_special_tokens: bool = False,
     ) -> int:
         wanted = TEMPLATE * add_special_tokens | PARSE_SPECIAL * parse_special_tokens
-        return self._workspaces.run(self._pipeline, single(text), wanted).item()
+        return self._workspaces.run(self._pipeline, single(text), wanted, NO_LIMIT).item()
 
     def count_batch(
         self,
@@ -97,7 +85,7 @@ class Tokenizer:
         parse_special_tokens: bool = False,
     ) -> I32:
         wanted = TEMPLATE * add_special_tokens | PARSE_SPECIAL * parse_special_tokens
-        return self._workspaces.run(self._pipeline, single(text), IDS | wanted)
+        return self._workspaces.run(self._pipeline, single(text), IDS | wanted, NO_LIMIT)
 
     def tokenize(
         self,
@@ -175,3 +163,8 @@ class Tokenizer:
     def cache_statistics(self) -> tuple[int, int]:
         """How many pieces this process has looked up, and how many of them no cache held."""
         return self._workspaces.statistics()
+
+    def _normalize(self, text: str) -> str:
+        front = self._pipeline.front
+        normalized = normalize_each(front.steps, [text])[0].decode()
+        return normalized if front.has_prefixer else normalized.replace(" ", self._space)

@@ -21,10 +21,8 @@ class Transcript(NamedTuple):
     tokens: Tokens  # one for each piece, with the piece's length for an id
 
     def pieces(self) -> list[bytes]:
-        text, bounds = (
-            self.text.tobytes(),
-            itertools.accumulate(self.tokens.ids.tolist(), initial=0),
-        )
+        text = self.text.tobytes()
+        bounds = itertools.accumulate(self.tokens.ids.tolist(), initial=0)
         return [text[start:end] for start, end in itertools.pairwise(bounds)]
 
 

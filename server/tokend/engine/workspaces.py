@@ -21,6 +21,7 @@ from tokend.engine.leftovers import Leftovers
 from tokend.engine.lookup import Lookup
 from tokend.engine.models.job import Job
 from tokend.engine.pipeline import NO_LIMIT, Pipeline, Workspace
+from tokend.engine.strings import is_text
 from tokend.errors import InvalidInput
 from tokend.native import I32, I64
 
@@ -49,7 +50,7 @@ class Workspaces:
         """A new cache is filled by running the `model` alone on its own `tokens`."""
         self._pieces, self._model = pieces, model
         # The commonest go last, so that no other displaces them.
-        seeds = [token for token in tokens[:pieces] if token.isascii() or _is_text(token)][::-1]
+        seeds = [token for token in tokens[:pieces] if is_text(token)][::-1]
         self._seeds = {
             size: join(seeds[-size:]) for size in (pieces, min(pieces, _SMALL_CACHE_PIECES))
         }
@@ -57,7 +58,7 @@ class Workspaces:
         self._forget()
         _everyone.add(self)
 
-    def run(self, stages: Pipeline, batch: bytes, wanted: int, limit: int = NO_LIMIT) -> I32:
+    def run(self, stages: Pipeline, batch: bytes, wanted: int, limit: int) -> I32:
         """`pipeline.run` in a borrowed workspace. Most calls come this way, so it is kept lean."""
         if len(batch) <= _KEPT_BATCH_BYTES:
             try:
@@ -111,10 +112,6 @@ class Workspaces:
         self._statistics: list[I64] = []
         self._large_unmade = threading.Lock()
         self._small_turns = threading.Semaphore(_SMALL_CACHES)
-
-
-def _is_text(token: bytes) -> bool:
-    return token.decode(errors="ignore").encode() == token
 
 
 def _take(free: list[Workspace]) -> Workspace | None:

@@ -28,7 +28,7 @@ from tokend.native.intrinsics import (
     wrapping_product,
 )
 from tokend.native.spans import F64, I32, I64, U8, U16, U32, aligned_zeros
-from tokend.native.structs import UNUSED, Struct
+from tokend.native.structs import UNUSED, Struct, new, zeros
 from tokend.native.vectors import (
     Bytes,
     Floats,
@@ -70,6 +70,7 @@ __all__ = [
     "kernel",
     "least_of_32",
     "load64",
+    "new",
     "prefetch",
     "reserve",
     "select",
@@ -77,4 +78,5 @@ __all__ = [
     "trailing_zeros",
     "without_lowest",
     "wrapping_product",
+    "zeros",
 ]

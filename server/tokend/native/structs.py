@@ -63,6 +63,16 @@ class Struct(bytearray):
         return struct.pack("Pq", value.ctypes.data, value.size)
 
 
+def new(kind: type[Struct]) -> Any:
+    """A field's default: a new struct with all its own defaults."""
+    return dataclasses.field(default_factory=kind)
+
+
+def zeros(size: int, dtype: type[np.generic]) -> Any:
+    """A field's default: a new array."""
+    return dataclasses.field(default_factory=lambda: np.zeros(size, dtype))
+
+
 def _address(value: Struct) -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(value))
 

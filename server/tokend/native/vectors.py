@@ -7,7 +7,6 @@ allocator, and goes back to it with the Python object.
 import ctypes
 import mmap
 import struct
-from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -18,14 +17,10 @@ from numpy.typing import NDArray
 from tokend.native.compiler import inline, kernel
 from tokend.native.intrinsics import copy, keep_out_of_line
 from tokend.native.spans import F64, I32, I64, U8, U16, WORD, call_c, intrinsic, make_span
-from tokend.native.structs import Struct
+from tokend.native.structs import Struct, zeros
 
 _LARGE_BYTES = 4 << 20
 _free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
-
-
-def _no_items(dtype: type[np.generic]) -> Any:
-    return field(default_factory=lambda: np.empty(0, dtype))
 
 
 class Vector(Struct):
@@ -38,23 +33,23 @@ class Vector(Struct):
 
 
 class Bytes(Vector):
-    items: U8 = _no_items(np.uint8)
+    items: U8 = zeros(0, np.uint8)
 
 
 class Shorts(Vector):
-    items: U16 = _no_items(np.uint16)
+    items: U16 = zeros(0, np.uint16)
 
 
 class Ints(Vector):
-    items: I32 = _no_items(np.int32)
+    items: I32 = zeros(0, np.int32)
 
 
 class Longs(Vector):
-    items: I64 = _no_items(np.int64)
+    items: I64 = zeros(0, np.int64)
 
 
 class Floats(Vector):
-    items: F64 = _no_items(np.float64)
+    items: F64 = zeros(0, np.float64)
 
 
 @intrinsic

@@ -114,9 +114,8 @@ def _alphabet(
         for token in np.flatnonzero(fits).tolist():
             spelling = text[starts[token] : starts[token] + sizes[token]]
             if spelling.startswith(head) and spelling.endswith(tail):
-                alphabet[
-                    key | int.from_bytes(spelling[len(head) : len(spelling) - len(tail)], "little")
-                ] = token
+                char = spelling.removeprefix(head).removesuffix(tail)
+                alphabet[key | int.from_bytes(char, "little")] = token
     return alphabet
 
 

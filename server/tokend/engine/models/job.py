@@ -4,33 +4,31 @@ A model's tables are too large for the CPU's cache, and each step on a piece nee
 result. So models take many pieces at once, and work on the others while one waits for memory.
 """
 
-from dataclasses import field
-
-from tokend.engine.split.splitter import Pieces
-from tokend.native import U8, Bytes, Floats, Ints, Longs, Struct, append, inline, reserve
+from tokend.engine.pieces import Pieces
+from tokend.native import I32, U8, Bytes, Floats, Ints, Longs, Struct, append, inline, new, reserve
 
 SPECIAL = 1 << 21  # set beside the id of a special token, in a model's tables
 ID_MASK = SPECIAL - 1
 
 
 class Job(Struct):
-    pieces: Pieces = field(default_factory=Pieces)
-    tokens: Ints = field(default_factory=Ints)  # id, start and end in its piece, id, start...
-    bounds: Ints = field(default_factory=Ints)  # piece i has tokens[bounds[i] : bounds[i + 1]]
+    pieces: Pieces = new(Pieces)
+    tokens: Ints = new(Ints)  # id, start and end in its piece, id, start...
+    bounds: Ints = new(Ints)  # piece i has tokens[bounds[i] : bounds[i + 1]]
     allow_special: bool = False
     met_special: bool = False  # so the tokens may depend on `allow_special`
     explain: bool = False
-    merges: Ints = field(default_factory=Ints)  # when explaining: left, right, rank, merged...
+    merges: Ints = new(Ints)  # when explaining: left, right, rank, merged...
 
     # Scratch space, which each model uses in its own way.
-    text: Bytes = field(default_factory=Bytes)
-    cells: Ints = field(default_factory=Ints)
-    ranks: Ints = field(default_factory=Ints)
-    states: Ints = field(default_factory=Ints)
-    keys: Longs = field(default_factory=Longs)
-    values: Longs = field(default_factory=Longs)
-    places: Ints = field(default_factory=Ints)
-    scores: Floats = field(default_factory=Floats)
+    text: Bytes = new(Bytes)
+    cells: Ints = new(Ints)
+    ranks: Ints = new(Ints)
+    states: Ints = new(Ints)
+    keys: Longs = new(Longs)
+    values: Longs = new(Longs)
+    places: Ints = new(Ints)
+    scores: Floats = new(Floats)
 
 
 @inline
@@ -43,6 +41,11 @@ def clear(job: Job) -> None:
 @inline
 def piece_at(job: Job, text: U8, index: int) -> U8:
     return text[job.pieces.starts.items[index] : job.pieces.ends.items[index]]
+
+
+@inline
+def tokens_of(job: Job, index: int) -> I32:
+    return job.tokens.items[job.bounds.items[index] : job.bounds.items[index + 1]]
 
 
 @inline

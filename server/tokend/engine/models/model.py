@@ -1,7 +1,7 @@
 """A description's model as tables, and the one kernel that runs whichever it is."""
 
 from collections.abc import Sequence
-from dataclasses import field, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from tokend.engine.models.wordpiece import WordPiece, build_wordpiece, wordpiece
 from tokend.engine.strings import as_array, pack
 from tokend.engine.trie import NOTHING, Trie, build_trie, longest_prefix
 from tokend.errors import ModelError
-from tokend.native import I64, U8, UNUSED, Struct, inline
+from tokend.native import I64, U8, UNUSED, Struct, inline, zeros
 
 BPE, WORDPIECE, UNIGRAM, NO_MODEL = range(4)
 
@@ -26,7 +26,7 @@ class Model(Struct):
     bpe: Bpe = UNUSED
     wordpiece: WordPiece = UNUSED
     unigram: Unigram = UNUSED
-    joints: U8 = field(default_factory=lambda: as_array(""))  # empty unless pieces can be cut
+    joints: U8 = zeros(0, np.uint8)  # empty unless pieces can be cut
     unmergeable: Trie = UNUSED  # tokens that a whole piece becomes, though no merges make them
     has_unmergeable: bool = False
 

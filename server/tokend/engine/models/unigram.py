@@ -152,11 +152,8 @@ def _order_by_start(matches: I32, first: int, stop: int, scratch: Ints) -> I32:
 
 @inline
 def _extend_paths(model: Unigram, text: U8, matches: I32, order: I32, best: F64, last: I32) -> None:
-    scores, single_precision, has_unknown = (
-        model.scores,
-        model.single_precision,
-        model.unknown != NOTHING,
-    )
+    scores, single_precision = model.scores, model.single_precision
+    has_unknown = model.unknown != NOTHING
     for i in range(len(order)):
         start, end, token = matches[order[i]], matches[order[i] + 1], matches[order[i] + 2]
         if single_precision and abs(best[start]) > _RESTART_SUM:

@@ -72,16 +72,12 @@ def byte_level_rows(tokens: Strings, byte_ids: I32, merges: I64, hazards: I32) -
         """The hazards of an end that is each stage's token until that stage's rank has passed."""
         found = np.zeros((len(stages[0][0]), 32), np.bool_)
         for token, until in stages:
-            found |= (
-                lowest[numbers[token]] <= np.minimum(until, _NEVER - 1).astype(np.int32)[:, None]
-            )
+            found |= lowest[numbers[token]] <= until.clip(max=_NEVER - 1).astype(np.int32)[:, None]
         return np.packbits(found, axis=1, bitorder="little").view(np.int32)[:, 0]
 
     rows = np.full((ASTRAL + 1, 3), _EVERY_HAZARD, np.int32)
-    rows[:0x80, 0], rows[:0x80, 1:] = (
-        byte_ids[:0x80],
-        np.where(byte_ids[:0x80, None] < 0, _EVERY_HAZARD, 0),
-    )
+    rows[:0x80, 0] = byte_ids[:0x80]
+    rows[np.flatnonzero(byte_ids[:0x80] != ABSENT), 1:] = 0
 
     chars, ids = np.arange(0x80, 0x800), byte_ids.astype(np.int64)
     a, b = ids[0xC0 | chars >> 6], ids[0x80 | chars & 0x3F]
@@ -107,9 +103,8 @@ def byte_level_rows(tokens: Strings, byte_ids: I32, merges: I64, hazards: I32) -
 @inline
 def _joint(first: int, second: int) -> int:
     """Where the bit for two characters in a row is. Other pairs may share it."""
-    return (wrapping_product(first, 0x2545F4914F6CDD1D) ^ second << 43) >> 43 & (
-        1 << _JOINT_BITS
-    ) - 1
+    mixed = wrapping_product(first, 0x2545F4914F6CDD1D) >> 64 - _JOINT_BITS
+    return (mixed ^ second) & (1 << _JOINT_BITS) - 1
 
 
 @entry

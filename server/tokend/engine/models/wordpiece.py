@@ -52,7 +52,7 @@ def _is_too_long(model: WordPiece, word: U8) -> bool:
 
 @inline
 def _set_out(model: WordPiece, text: U8, job: Job) -> tuple[I32, I32]:
-    """The walks, and their notes: for each byte of each word, a token that starts there and its end."""
+    """The walks, and room to note at each byte of each word a token and its end."""
     walks, size, noted = reserve(job.states, job.pieces.starts.size * _WALK_CELLS), 0, 0
     for index in range(job.pieces.starts.size):
         start, word, walk = job.pieces.starts.items[index], piece_at(job, text, index), walks[size:]
@@ -77,10 +77,8 @@ def _step(trie: Trie, text: U8, walks: I32, notes: I32, job: Job) -> I32:
         walk, kept = walks[i * _WALK_CELLS :], walks[going:]
         node, token = unpack_edge(targets[i])
         token, at, start, stop = permitted(job, token), walk[_AT], walk[_START], walk[_STOP]
-        end, token = (
-            select(token == NOTHING, walk[_END], at),
-            select(token == NOTHING, walk[_TOKEN], token),
-        )
+        end = select(token == NOTHING, walk[_END], at)
+        token = select(token == NOTHING, walk[_TOKEN], token)
         note = 2 * (start + walk[_NOTES])
         notes[note], notes[note + 1] = token, end
         stuck = (node == LEAF) | (at == stop)
@@ -98,12 +96,8 @@ def wordpiece(model: WordPiece, text: U8, job: Job) -> None:
     while len(walks):
         walks = _step(model.tokens, text, walks, notes, job)
     for index in range(job.pieces.starts.size):
-        start, size, first = (
-            job.pieces.starts.items[index],
-            len(piece_at(job, text, index)),
-            job.tokens.size,
-        )
-        at = 0
+        start, size = job.pieces.starts.items[index], len(piece_at(job, text, index))
+        at, first = 0, job.tokens.size
         while at < size and notes[2 * at] != NOTHING:
             emit(job, notes[2 * at], at, notes[2 * at + 1] - start)
             at = notes[2 * at + 1] - start

@@ -4,48 +4,59 @@ A step reads `draft.text` from left to right and calls `edit` for what it change
 unless it does.
 """
 
-from dataclasses import field
-
 import numpy as np
 
 from tokend.errors import LimitExceeded
-from tokend.native import I32, U8, Bytes, Ints, Struct, extend, filled, inline, kernel, reserve
+from tokend.native import (
+    I32,
+    U8,
+    Bytes,
+    Ints,
+    Struct,
+    extend,
+    filled,
+    inline,
+    kernel,
+    new,
+    reserve,
+    zeros,
+)
 
 MAX_TEXT_BYTES = 1 << 30  # positions are int32
 
 
 class Version(Struct):
-    text: Bytes = field(default_factory=Bytes)
-    origins: Ints = field(default_factory=Ints)
+    text: Bytes = new(Bytes)
+    origins: Ints = new(Ints)
 
 
 class Draft(Struct):
-    text: U8 = field(default_factory=lambda: np.empty(0, np.uint8))
-    origins: I32 = field(default_factory=lambda: np.empty(0, np.int32))  # empty unless tracked
+    text: U8 = zeros(0, np.uint8)
+    origins: I32 = zeros(0, np.int32)  # empty unless tracked
     done: int = 0  # how much of `text` the next version accounts for
-    next: Version = field(default_factory=Version)
-    spare: Version = field(default_factory=Version)  # may hold `text`
+    next: Version = new(Version)
+    spare: Version = new(Version)  # may hold `text`
 
 
 @kernel
-def edit(draft: Draft, start: int, end: int, new: U8, source: int) -> None:
-    """Put `new` in place of `text[start:end]`, as coming from the character at `source`."""
+def edit(draft: Draft, start: int, end: int, replacement: U8, source: int) -> None:
+    """Put `replacement` in place of `text[start:end]`, as coming from the character at `source`."""
     version = draft.next
-    if version.text.size + len(new) > MAX_TEXT_BYTES:
+    if version.text.size + len(replacement) > MAX_TEXT_BYTES:
         raise LimitExceeded("the text grows past 1 GiB when normalized")
     if start > draft.done:
         extend(version.text, draft.text[draft.done : start])
     size = version.text.size
-    text = reserve(version.text, size + len(new))
-    for i in range(len(new)):
-        text[size + i] = new[i]
-    version.text.size = size + len(new)
+    text = reserve(version.text, size + len(replacement))
+    for i in range(len(replacement)):
+        text[size + i] = replacement[i]
+    version.text.size = size + len(replacement)
     if len(draft.origins):
         extend(version.origins, draft.origins[draft.done : start])
-        origins = reserve(version.origins, size + len(new))
-        for i in range(len(new)):
+        origins = reserve(version.origins, size + len(replacement))
+        for i in range(len(replacement)):
             origins[size + i] = draft.origins[source]
-        version.origins.size = size + len(new)
+        version.origins.size = size + len(replacement)
     draft.done = end
 
 

@@ -74,12 +74,10 @@ def build_form(name: str) -> Form:
     for mark, combining_class in unicode.mapping("CombiningClass").items():
         traits[ord(mark)] = ord(combining_class) | _JOINS
     traits[[ord(pair[1]) for pair in composed]] |= _SUSPECT | _JOINS
-    traits[[ord(char) for char in canonical.keys() - composed.values() | compatible.keys()]] |= (
-        _SUSPECT
-    )
-    traits[list(map(ord, decomposed))] |= (
-        traits[[ord(parts[0]) for parts in decomposed.values()]] & _JOINS
-    )
+    changing = canonical.keys() - composed.values() | compatible.keys()
+    traits[list(map(ord, changing))] |= _SUSPECT
+    firsts = [ord(parts[0]) for parts in decomposed.values()]
+    traits[list(map(ord, decomposed))] |= traits[firsts] & _JOINS
     pairs = np.array([ord(pair[0]) << 32 | ord(pair[1]) for pair in composed], np.int64)
     compositions = build_map(pairs, np.array(list(map(ord, composed.values())), np.int64))
     return Form(traits=traits, decompositions=build_char_map(decomposed), compositions=compositions)

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from tokend.engine.description import Split
 from tokend.engine.normalize.draft import Draft, edit
-from tokend.engine.split.splitter import Pieces, Scan, Splitter, build_splitter, split_all
-from tokend.engine.strings import as_array
+from tokend.engine.pieces import Pieces
+from tokend.engine.split.splitter import Scan, Splitter, build_splitter, split_all
+from tokend.engine.strings import as_array, is_text
 from tokend.engine.trie import Trie, build_trie, longest_prefix
 from tokend.engine.unicode import chars, members
 from tokend.engine.utf8 import char_start, is_continuation, read_char, width_of
@@ -46,12 +47,7 @@ def build_rules(charsmap: bytes, protected: tuple[str, ...] | None) -> Rules:
     """For `map_longest` given the `protected` strings, and otherwise for `map_graphemes`."""
     size = int.from_bytes(charsmap[:4], "little")
     results = charsmap[4 + size :]
-    if (
-        size % 4
-        or not size
-        or not results.endswith(b"\0")
-        or results.decode(errors="ignore").encode() != results
-    ):
+    if not (size and size % 4 == 0 and results.endswith(b"\0") and is_text(results)):
         raise ModelError("the precompiled character map is corrupt")
     units = np.frombuffer(charsmap[4 : 4 + size], "<u4")
 
@@ -64,13 +60,8 @@ def build_rules(charsmap: bytes, protected: tuple[str, ...] | None) -> Rules:
     openings = has_first[:, None] & (children(firsts)[1] | (units[firsts] & _LEAF != 0)[:, None])
     for symbol in map(str.encode, protected or ()):
         openings[symbol[0], symbol[1] if symbol[1:] else slice(None)] = True
-    clusters = (
-        chars("GCB=Extend")
-        | chars("GCB=SpacingMark")
-        | chars("GCB=Prepend")
-        | 1 << 0x200D
-        | 1 << 13
-    )
+    clusters = chars("GCB=Extend") | chars("GCB=SpacingMark") | chars("GCB=Prepend")
+    clusters |= 1 << 0x200D | 1 << ord("\r")
     return Rules(
         units=units,
         results=as_array(results),
@@ -121,9 +112,10 @@ def _may_match(rules: Rules, text: U8, at: int) -> bool:
 def map_longest(rules: Rules, draft: Draft) -> None:
     text, at = draft.text, 0
     while at < len(text):
-        length = (
-            longest_prefix(rules.protected, text[at:])[1] if _may_match(rules, text, at) else -1
-        )
+        if not _may_match(rules, text, at):
+            at += 1
+            continue
+        _, length = longest_prefix(rules.protected, text[at:])
         if length == 0:
             length, result = _find(rules, text[at:], False)
             if length:
@@ -144,12 +136,8 @@ def map_graphemes(rules: Rules, draft: Draft, scan: Scan, graphemes: Pieces) -> 
             at += 1
             continue
         char, end = read_char(text, at)
-        room = at + _SHORT_GRAPHEME - end
-        if (
-            end < len(text)
-            and width_of(text[end]) <= room
-            and clusters[char] | clusters[read_char(text, end)[0]]
-        ):
+        has_room = end < len(text) and end + width_of(text[end]) <= at + _SHORT_GRAPHEME
+        if has_room and clusters[char] | clusters[read_char(text, end)[0]]:
             if graphemes.starts.size == 0:
                 split_all(rules.graphemes, scan, text, graphemes)
             starts, ends = filled(graphemes.starts), filled(graphemes.ends)

@@ -1,7 +1,8 @@
 """Turns a description's normalizers into a few kinds of step, and runs them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import field
+
+import numpy as np
 
 from tokend.engine import description as d
 from tokend.engine import unicode
@@ -9,12 +10,13 @@ from tokend.engine.normalize.charmap import CharMap, build_char_map, compose, ma
 from tokend.engine.normalize.draft import Draft, commit, crop, edit
 from tokend.engine.normalize.forms import Form, apply_form, build_form, canonical_decompositions
 from tokend.engine.normalize.precompiled import Rules, build_rules, map_graphemes, map_longest
+from tokend.engine.pieces import Pieces
 from tokend.engine.split import syntax
-from tokend.engine.split.splitter import Pieces, Scan, Splitter, build_splitter, split_all
+from tokend.engine.split.splitter import Scan, Splitter, build_splitter, split_all
 from tokend.engine.strings import as_array
 from tokend.engine.utf8 import char_start, skip_back, skip_forward
 from tokend.errors import ModelError
-from tokend.native import U8, UNUSED, Bytes, Ints, Struct, filled, inline, kernel
+from tokend.native import U8, UNUSED, Bytes, Ints, Struct, filled, inline, kernel, new, zeros
 
 _MAP, _FORM, _GRAPHEME_RULES, _LONGEST_RULES, _REPLACE, _PREPEND, _STRIP_LEFT, _STRIP_RIGHT = range(
     8
@@ -28,15 +30,15 @@ class Step(Struct):
     form: Form = UNUSED
     rules: Rules = UNUSED
     matcher: Splitter = UNUSED
-    data: U8 = field(default_factory=lambda: as_array(""))  # text to insert, or a set of characters
+    data: U8 = zeros(0, np.uint8)  # text to insert, or a set of characters
 
 
 class Scratch(Struct):
-    draft: Draft = field(default_factory=Draft)
-    scan: Scan = field(default_factory=Scan)
-    pieces: Pieces = field(default_factory=Pieces)
-    chars: Ints = field(default_factory=Ints)
-    spelled: Bytes = field(default_factory=Bytes)
+    draft: Draft = new(Draft)
+    scan: Scan = new(Scan)
+    pieces: Pieces = new(Pieces)
+    chars: Ints = new(Ints)
+    spelled: Bytes = new(Bytes)
 
 
 Plan = Step | Mapping[str, str]  # a mapping of characters waits to be composed with its neighbours
@@ -94,8 +96,8 @@ def _bert(bert: d.BertNormalizer) -> Iterator[Plan]:
         yield compose(before, after)
         return
 
-    # NFD maps characters too, and then sorts marks. So unless the text has one of the few marks that
-    # aren't stripped next, one map does the work of all three steps.
+    # NFD maps characters too, and then sorts marks. So unless the text has one of the few marks
+    # that aren't stripped next, one map does the work of all three steps.
     after, decompositions = compose(_replacing("BertAccent", ""), after), canonical_decompositions()
     kept = {mark for mark in unicode.mapping("CombiningClass") if after.get(mark) != ""}
     kept |= {char for char, parts in decompositions.items() if not kept.isdisjoint(parts)}

@@ -94,11 +94,9 @@ class _Graph:
                 if most == least:
                     self.forks[node] = [then]
                 else:
-                    rest = (
-                        self._add(syntax.Repeat(body, 0, most - least - 1, greedy), then)
-                        if most
-                        else node
-                    )
+                    rest = node  # a loop, unless the repeats are counted
+                    if most:
+                        rest = self._add(syntax.Repeat(body, 0, most - least - 1, greedy), then)
                     again = self._add(body, rest)
                     self.forks[node] = [again, then] if greedy else [then, again]
                 for _ in range(least):

@@ -53,12 +53,8 @@ class _Fallback:
             piece, previous, pending = text[at:end].decode(), None, 0
             for start, stop, matched in self._stretches(piece.replace(" ", self._space)):
                 new = marks(self._split, previous, matched)
-                previous, pending, size = (
-                    matched,
-                    pending | new & EDGE,
-                    len(piece[start:stop].encode()),
-                )
-                if size:
+                previous, pending = matched, pending | new & EDGE
+                if size := len(piece[start:stop].encode()):
                     marked[at : at + size] = new & DROPPED
                     marked[at] |= pending
                     at, pending = at + size, 0

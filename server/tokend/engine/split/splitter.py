@@ -6,13 +6,12 @@ stop early. A window may end at any character where every automaton `settles`.
 
 import functools
 from collections.abc import Sequence
-from dataclasses import field
-from typing import Any
 
 import numpy as np
 
 from tokend.engine.description import Split
-from tokend.engine.split import automaton, syntax
+from tokend.engine.pieces import Pieces, add_piece
+from tokend.engine.split import automaton, lanes, syntax
 from tokend.engine.split.automaton import CONTINUATION, DROPPED, EDGE, GONE
 from tokend.engine.utf8 import char_start, read_char
 from tokend.errors import LimitExceeded
@@ -23,36 +22,31 @@ from tokend.native import (
     Ints,
     Shorts,
     Struct,
-    append,
     bit_mask,
     call_back,
     copy,
     count_ones,
     inline,
     kernel,
+    new,
     reserve,
     trailing_zeros,
     without_lowest,
+    zeros,
 )
 
 WINDOW = 8192
-_LANE, _SHORTEST_LANE = 124, 8
-_Four = tuple[int, int, int, int]
 _LEAD = 0x8000  # stands in for the symbol of a character that has yet to be decoded
-
-
-def _no_table() -> Any:
-    return field(default_factory=lambda: np.empty(0, np.uint16))
 
 
 class Stage(Struct):
     """An `Automaton`, or else the address of a `fallback.callback`."""
 
-    symbols: U8 = field(default_factory=lambda: np.empty(0, np.uint8))
+    symbols: U8 = zeros(0, np.uint8)
     symbol_count: int = 0
-    backward: U16 = _no_table()
-    forward: U16 = _no_table()
-    settles: U16 = _no_table()
+    backward: U16 = zeros(0, np.uint16)
+    forward: U16 = zeros(0, np.uint16)
+    settles: U16 = zeros(0, np.uint16)
     drops: bool = True
     by_byte: bool = False  # see `Split.spelled`
     callback: int = 0
@@ -63,19 +57,14 @@ class Splitter(Struct):
     drops: bool
 
 
-class Pieces(Struct):
-    starts: Ints = field(default_factory=Ints)
-    ends: Ints = field(default_factory=Ints)
-
-
 class Scan(Struct):
     """Scratch space, and what one window leaves to the next."""
 
-    symbols: Shorts = field(default_factory=Shorts)
-    ahead: Shorts = field(default_factory=Shorts)
-    marks: Shorts = field(default_factory=Shorts)
-    edges: Ints = field(default_factory=Ints)
-    states: Ints = field(default_factory=Ints)  # of each stage's second pass
+    symbols: Shorts = new(Shorts)
+    ahead: Shorts = new(Shorts)
+    marks: Shorts = new(Shorts)
+    edges: Ints = new(Ints)
+    states: Ints = new(Ints)  # of each stage's second pass
     open_start: int = 0  # of the piece that the window ended in
     open_dropped: bool = False
 
@@ -96,56 +85,6 @@ def _build_stage(split: Split, follows: bool, space: str) -> Stage:
 
         return Stage(callback=callback(split, syntax.spell(spelling), space))
     return Stage(**tables._asdict(), by_byte=split.spelled)
-
-
-@inline
-def _step_four(table: U16, symbols: U16, states: U16, at: int, lane: int, now: _Four) -> _Four:
-    a = states[at] = table[now[0] + symbols[at]]
-    b = states[at + lane] = table[now[1] + symbols[at + lane]]
-    c = states[at + 2 * lane] = table[now[2] + symbols[at + 2 * lane]]
-    d = states[at + 3 * lane] = table[now[3] + symbols[at + 3 * lane]]
-    return a, b, c, d
-
-
-@inline
-def _run_lanes(
-    table: U16, symbols: U16, states: U16, first: int, lane: int, step: int, state: int
-) -> int:
-    """Run from `first` over eight lanes of `lane` symbols, and return the last state.
-
-    One run would wait six cycles for each load, so the lanes run at once. Seven of them start from
-    a guess, but these automata soon forget where they began: going on from the true state only
-    until it meets the guessed one repairs them.
-    """
-    near = far = (state, state, state, state)
-    lane, stop = lane * step, first + 8 * lane * step
-    for at in range(first, first + lane, step):
-        near = _step_four(table, symbols, states, at, lane, near)
-        far = _step_four(table, symbols, states, at + 4 * lane, lane, far)
-    for guessed in range(1, 8):
-        at = first + guessed * lane
-        state = states[at - step]
-        while at != stop:
-            state = table[state + symbols[at]]
-            if state == states[at]:
-                break
-            states[at] = state
-            at += step
-    return states[stop - step]
-
-
-@inline
-def _run(table: U16, symbols: U16, states: U16, state: int, step: int) -> None:
-    """Run an automaton over `symbols` in the direction `step`, and keep its state after each."""
-    at, left = 0 if step > 0 else len(symbols) - 1, len(symbols)
-    while left >= 8 * _LANE:  # a constant length leaves the registers to the states
-        state = _run_lanes(table, symbols, states, at, _LANE, step, state)
-        at, left = at + 8 * _LANE * step, left - 8 * _LANE
-    if left >= 8 * _SHORTEST_LANE:
-        state = _run_lanes(table, symbols, states, at, left >> 3, step, state)
-        at, left = at + (left & ~7) * step, left & 7
-    for i in range(left):
-        state = states[at + i * step] = table[state + symbols[at + i * step]]
 
 
 @inline
@@ -190,8 +129,8 @@ def _mark(splitter: Splitter, scan: Scan, text: U8) -> U16:
             symbols[at] = (GONE if marks[at] & DROPPED else symbols[at]) + (
                 marks[at] & EDGE
             ) * at_edge
-        _run(stage.backward, symbols[:size], ahead, 0, -1)
-        _run(stage.forward, ahead, marks, states[place], 1)
+        lanes.run(stage.backward, symbols[:size], ahead, 0, -1)
+        lanes.run(stage.forward, ahead, marks, states[place], 1)
         states[place] = marks[size - 1]
     return marks
 
@@ -235,8 +174,7 @@ def split_window(
     Appends the pieces that this window completes, and returns the window's end.
     """
     if len(splitter.stages) == 0:
-        append(pieces.starts, start)
-        append(pieces.ends, len(text))
+        add_piece(pieces, start, len(text))
         return len(text)
     if at == start:
         for place in range(len(splitter.stages)):
