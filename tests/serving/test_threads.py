@@ -15,4 +15,4 @@ def test_the_pool_grows_past_blocked_jobs_and_shrinks_again():
     for _ in range(10):
         pool.submit(job)
     all_running.wait()
-    wait_until(lambda: sum(thread.is_alive() for thread in threads) <= 2)
+    wait_until(lambda: sum(thread.is_alive() for thread in threads) <= 4)

@@ -11,6 +11,7 @@ for a thread of their own, so a call only ever waits behind calls of about its s
 """
 
 import random
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -28,6 +29,10 @@ from tokend.serving.settings import Settings
 
 SMALL = 128 << 10  # about a millisecond's work, in bytes of a CountTokens request
 MEDIUM = 2 << 20
+
+# A small call needs the GIL many times, so a call in a lane may keep it only briefly. With the
+# lanes empty, switching that often would just slow the small calls down.
+_USUAL_SWITCH, _BRIEF_SWITCH = sys.getswitchinterval(), 0.0005
 
 
 class Endpoint(Protocol):
@@ -75,6 +80,11 @@ class Gate:
             raise
         cells[kind] += 1
         return Ticket(self, name, kind)
+
+    def leave_lane(self, future: Future[bytes]) -> None:
+        self.in_lanes.discard(future)
+        if not self.in_lanes:
+            sys.setswitchinterval(_USUAL_SWITCH)
 
     def refusal(self, full: int) -> Overloaded:
         self.recorder.record_refusal(full)
@@ -167,6 +177,7 @@ class Ticket(Call):
 
         def work() -> bytes:
             self.take_turn(left(), others_wait=len(gate.in_lanes) > 2)
+            sys.setswitchinterval(_BRIEF_SWITCH)
             self.limits = gate.limits
             reply = endpoint.run(self, data)
             self.sent = len(reply)
@@ -176,5 +187,5 @@ class Ticket(Call):
         future = (gate.medium_lane if is_medium else gate.large_lane).submit(work)
         gate.queued += 1
         gate.in_lanes.add(future)
-        future.add_done_callback(gate.in_lanes.discard)
+        future.add_done_callback(gate.leave_lane)
         return future

@@ -7,7 +7,6 @@ import asyncio
 import logging
 import os
 import signal
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
@@ -47,7 +46,6 @@ async def work(
     gate: Gate, settings: Settings, credentials: Credentials, unix: Path | None, lifeline: int
 ) -> None:
     """Serve. `lifeline` is a pipe that reaches its end when the supervisor does."""
-    sys.setswitchinterval(0.0005)  # a small call needs the GIL often, while a large one may hold it
     loop = asyncio.get_running_loop()
     loop.add_reader(lifeline, os._exit, 1)
     delays = asyncio.Queue[float]()
