@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import Any
 
 _KEPT = 4
-_PATIENCE = 0.002  # seconds that the queue may stand still
+_PATIENCE = 0.005  # seconds that the queue may stand still
 _MANY = 16  # each thread may be taking in a large request, so beyond these the pool grows slowly
 _LONG_PATIENCE = 0.05
 
