@@ -70,7 +70,7 @@ def kill(text: str, *flags: str, rate: int = 1000) -> Tally:
 
 
 def scale(text: str, *flags: str) -> None:
-    """Add a third replica just after the client has connected, which is the worst moment."""
+    """Add a third replica while a client is calling two."""
     with (
         replicas(2, *flags) as group,
         calling(group.target, callers.any_method, prompts(text), 300) as tally,

@@ -12,9 +12,8 @@ from typing import Any
 
 from benchmarks import service_wire as wire
 
-DEADLINE = 1.0  # seconds
+DEADLINE = 1  # seconds
 CONNECTIONS = 8
-_TIMEOUT_HEADER = b"\x00\x0cgrpc-timeout\x021S"
 
 
 class _Flood(wire._Http2):
@@ -22,8 +21,12 @@ class _Flood(wire._Http2):
 
     def __init__(self, method: str, replies: Mapping[bytes, bytes], outcomes: Counter[str]) -> None:
         super().__init__(method, [], in_flight=1024)
-        self.first_headers += _TIMEOUT_HEADER
-        self.later_headers += _TIMEOUT_HEADER
+        headers = {"grpc-timeout": f"{DEADLINE}S"}
+        if (size := max(map(len, replies))) > 128 << 10:  # as our client does
+            headers["tokend-request-bytes"] = str(size)
+        literals = "".join(f"\0{len(k):c}{k}{len(v):c}{v}" for k, v in headers.items()).encode()
+        self.first_headers += literals
+        self.later_headers += literals
         self.cases, self.outcomes, self.offered = list(replies.items()), outcomes, 0
         self.open: dict[int, tuple[float, bytes]] = {}  # when each was offered, and its reply
         self.received: defaultdict[int, bytes] = defaultdict(bytes)
