@@ -23,13 +23,3 @@ def join(texts: Texts) -> bytes:
     if len(batch) > MAX_BATCH_BYTES:
         raise LimitExceeded(f"the texts take {len(batch):,} bytes, and the limit is 256 MiB")
     return batch
-
-
-def single(text: str | bytes) -> bytes:
-    """`join([text])`, in less time where the text is short."""
-    if isinstance(text, str) and len(text) < MAX_BATCH_BYTES // 4:
-        try:
-            return text.encode()
-        except UnicodeEncodeError:
-            pass
-    return join([text])

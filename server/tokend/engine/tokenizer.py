@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tokend.engine import pipeline
-from tokend.engine.batch import Texts, join, single
+from tokend.engine.batch import Texts
 from tokend.engine.decoder import Decoder
 from tokend.engine.description import Description
 from tokend.engine.explain import Explainer, Explanation
@@ -60,7 +60,7 @@ class Tokenizer:
         parse_special_tokens: bool = False,
     ) -> int:
         wanted = TEMPLATE * add_special_tokens | PARSE_SPECIAL * parse_special_tokens
-        return self._workspaces.run(self._pipeline, single(text), wanted, NO_LIMIT).item()
+        return self._workspaces.run(self._pipeline, text, wanted).item()
 
     def count_batch(
         self,
@@ -75,7 +75,7 @@ class Tokenizer:
         if limit is not None and limit < 0:
             raise InvalidInput(f"limit is {limit}, and must not be negative")
         limit = NO_LIMIT if limit is None else limit
-        return self._workspaces.run(self._pipeline, join(texts), wanted, limit)[: len(texts)]
+        return self._workspaces.run_batch(self._pipeline, texts, wanted, limit)[: len(texts)]
 
     def encode(
         self,
@@ -85,7 +85,7 @@ class Tokenizer:
         parse_special_tokens: bool = False,
     ) -> I32:
         wanted = TEMPLATE * add_special_tokens | PARSE_SPECIAL * parse_special_tokens
-        return self._workspaces.run(self._pipeline, single(text), IDS | wanted, NO_LIMIT)
+        return self._workspaces.run(self._pipeline, text, IDS | wanted)
 
     def tokenize(
         self,
@@ -100,9 +100,8 @@ class Tokenizer:
             return Tokens(_NONE, np.zeros(1, np.int32), _NONE, _NONE, _NONE)
         wanted = PARSE_SPECIAL * parse_special_tokens | WORDS * words
         wanted |= 0 if unit is None else SPANS | unit << UNIT_SHIFT
-        batch = join(texts)
         return self._workspaces.lend(
-            len(batch), lambda space: pipeline.tokens(self._pipeline, space, batch, wanted)
+            texts, lambda space, batch: pipeline.tokens(self._pipeline, space, batch, wanted)
         )
 
     def encode_batch(
@@ -144,16 +143,14 @@ class Tokenizer:
     def encode_rendered(self, text: str, plain: Sequence[tuple[int, int]]) -> I32:
         """The ids of a rendered chat template. Special tokens are parsed, but no added token is
         matched where it overlaps one of the `plain` spans, which are code points, in order."""
-        edges = [0, *(edge for span in plain for edge in span)]
-        batch = single(text)
-        sizes = [len(text[start:end].encode()) for start, end in itertools.pairwise(edges)]
-        shields = np.cumsum(sizes, dtype=np.int32)
 
-        def run(space: pipeline.Workspace) -> I32:
+        def run(space: pipeline.Workspace, batch: bytes) -> I32:
+            edges = itertools.pairwise([0, *itertools.chain(*plain)])
+            shields = np.cumsum([len(text[a:b].encode()) for a, b in edges], dtype=np.int32)
             shielded = dataclasses.replace(space, shields=shields)
             return pipeline.tokens(self._pipeline, shielded, batch, PARSE_SPECIAL).ids
 
-        return self._workspaces.lend(len(batch), run)
+        return self._workspaces.lend([text], run)
 
     def explain(self, text: str, *, parse_special_tokens: bool = False) -> Explanation:
         """The text's pieces, and the steps by which each becomes its tokens."""

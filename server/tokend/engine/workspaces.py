@@ -15,7 +15,7 @@ from typing import TypeVar
 import numpy as np
 
 from tokend.engine import pipeline
-from tokend.engine.batch import join
+from tokend.engine.batch import Texts, join
 from tokend.engine.cache import build_cache
 from tokend.engine.leftovers import Leftovers
 from tokend.engine.lookup import Lookup
@@ -58,25 +58,30 @@ class Workspaces:
         self._forget()
         _everyone.add(self)
 
-    def run(self, stages: Pipeline, batch: bytes, wanted: int, limit: int) -> I32:
-        """`pipeline.run` in a borrowed workspace. Most calls come this way, so it is kept lean."""
-        if len(batch) <= _KEPT_BATCH_BYTES:
+    def run(self, stages: Pipeline, text: str | bytes, wanted: int) -> I32:
+        """`pipeline.run` on one text. Most calls come this way, so the usual case is kept lean."""
+        if len(text) <= _KEPT_BATCH_BYTES // 4:
             try:
+                batch = text.encode() if isinstance(text, str) else text
                 space = self._large.pop()
-            except IndexError:
+            except (UnicodeEncodeError, IndexError):
                 pass
             else:
                 try:
-                    return self._run(stages, space, batch, wanted, limit)
+                    return self._run(stages, space, batch, wanted, NO_LIMIT)
                 except BaseException:
                     space = _emptied(space)
                     raise
                 finally:
                     self._large.append(space)
-        return self.lend(len(batch), lambda space: self._run(stages, space, batch, wanted, limit))
+        return self.run_batch(stages, [text], wanted, NO_LIMIT)
 
-    def lend(self, batch_bytes: int, job: Callable[[Workspace], _Result]) -> _Result:
-        home, pieces = self._large, self._pieces
+    def run_batch(self, stages: Pipeline, texts: Texts, wanted: int, limit: int) -> I32:
+        return self.lend(texts, lambda space, batch: self._run(stages, space, batch, wanted, limit))
+
+    def lend(self, texts: Texts, job: Callable[[Workspace, bytes], _Result]) -> _Result:
+        """Call `job` with a workspace and the texts as a batch."""
+        batch, home, pieces = join(texts), self._large, self._pieces
         if (space := _take(home)) is None and not self._large_unmade.acquire(blocking=False):
             self._small_turns.acquire()
             home, pieces = self._small, min(pieces, _SMALL_CACHE_PIECES)
@@ -84,8 +89,8 @@ class Workspaces:
         keep_scratch = False
         try:
             space = self._make(pieces) if space is None else space
-            result = job(space)
-            keep_scratch = batch_bytes <= _KEPT_BATCH_BYTES
+            result = job(space, batch)
+            keep_scratch = len(batch) <= _KEPT_BATCH_BYTES
             return result
         finally:
             if space is not None:
