@@ -70,7 +70,7 @@ def _options(settings: Settings) -> list[tuple[str, int]]:
         "server.max_pending_requests_hard_limit": settings.backlog,
         # A fixed window bounds what a call can upload before it is admitted.
         "http2.bdp_probe": 0,
-        "http2.lookahead_bytes": 256 << 10,
+        "http2.lookahead_bytes": 80 << 10,
         "http2.max_frame_size": 256 << 10,
         "keepalive_time_ms": 60_000,
         "keepalive_permit_without_calls": 1,
@@ -154,7 +154,8 @@ def _answer(
     try:
         with ticket:
             if ticket.waited() > _LONG_WAIT:
-                ticket.take_turn(_seconds_left(context), others_wait=pool.has_backlog())
+                # Stricter than a lane, or calls would be let in only to be refused there.
+                ticket.take_turn(_seconds_left(context) / 3, others_wait=pool.has_backlog())
             if size and size.isdecimal():
                 ticket.hold(int(size[:12]))
             data = _receive(requests, context)
