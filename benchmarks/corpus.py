@@ -5,6 +5,8 @@ from pathlib import Path
 
 Corpus = dict[str, str]
 
+MOST_PARTS, LEAST_CHARS = 8, 10_000  # more files than this, or a smaller one, make a single part
+
 
 def read(folder: Path) -> Corpus:
     """Each .txt and .jsonl file under `folder` by its name; failing those, each UTF-8 file."""
@@ -15,8 +17,12 @@ def read(folder: Path) -> Corpus:
             corpus[str(path.relative_to(folder).with_suffix(""))] = path.read_bytes().decode()
         except UnicodeDecodeError:
             continue
-    if not any(corpus.values()):
-        raise SystemExit(f"{folder} has no UTF-8 text: name a folder, as in make bench TEXT=path")
+    if len(corpus) > MOST_PARTS or any(len(text) < LEAST_CHARS for text in corpus.values()):
+        corpus = {folder.name: "\n".join(corpus.values())}
+    if sum(map(len, corpus.values())) < LEAST_CHARS:
+        raise SystemExit(
+            f"{folder} has too little UTF-8 text: name a folder, as in make bench TEXT=path"
+        )
     return corpus
 
 

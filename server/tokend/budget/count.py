@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tokend.budget.request import ChatRequest
-from tokend.native import I32
+from tokend.jit import I32
 
 
 @dataclass(frozen=True)

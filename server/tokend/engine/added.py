@@ -8,7 +8,7 @@ from tokend.engine import unicode
 from tokend.engine.description import AddedToken
 from tokend.engine.trie import Trie, build_trie, longest_prefix
 from tokend.engine.utf8 import char_start, read_char, skip_back, skip_forward
-from tokend.native import I32, U8, Struct, find_byte, inline, kernel
+from tokend.jit import I32, U8, Struct, find_byte, inline, kernel
 
 NO_TOKEN = -1
 

@@ -10,7 +10,7 @@ are fixed, and a new piece takes the place of the older one. A cache has one use
 
 import numpy as np
 
-from tokend.native import (
+from tokend.jit import (
     I32,
     I64,
     U8,

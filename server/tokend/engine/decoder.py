@@ -13,7 +13,7 @@ from tokend.engine.decoder_table import KEEPS_START, SPECIAL, build_table, write
 from tokend.engine.description import Description
 from tokend.engine.vocabulary import Vocabulary
 from tokend.errors import InvalidInput, LimitExceeded
-from tokend.native import I32
+from tokend.jit import I32
 
 Ids = I32 | Sequence[int]
 

@@ -15,7 +15,7 @@ from tokend.engine.description import Description
 from tokend.engine.strings import Strings, pack
 from tokend.engine.utf8 import width_of
 from tokend.engine.vocabulary import Vocabulary
-from tokend.native import I32, I64, U8, Struct, copy, entry, inline, kernel
+from tokend.jit import I32, I64, U8, Struct, copy, entry, inline, kernel
 
 GAP, SPECIAL, BYTE, KEEPS_START = 1, 2, 4, 8  # KEEPS_START: the next token may still be the first
 _BLOCK = 32  # a shorter token is copied as this many bytes, which takes no branch

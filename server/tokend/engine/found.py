@@ -1,6 +1,6 @@
 """Where a call's tokens pile up."""
 
-from tokend.native import I32, Ints, Struct, append, inline, new, reserve
+from tokend.jit import I32, Ints, Struct, append, inline, new, reserve
 
 
 class Found(Struct):

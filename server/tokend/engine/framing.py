@@ -25,7 +25,7 @@ from tokend.engine.trimming import Trimmer
 from tokend.engine.truncation import Plan, Truncation
 from tokend.engine.vocabulary import Vocabulary
 from tokend.errors import InvalidInput, LimitExceeded, ModelError
-from tokend.native import I32, Struct, copy, entry, inline
+from tokend.jit import I32, Struct, copy, entry, inline
 
 __all__ = ["Encodings", "Framer", "Padding", "Truncation"]
 

@@ -16,7 +16,7 @@ from tokend.engine.split.splitter import build_splitter
 from tokend.engine.strings import as_array
 from tokend.engine.transcript import transcribe
 from tokend.errors import ModelError
-from tokend.native import UNUSED
+from tokend.jit import UNUSED
 
 
 def build_front(

@@ -15,7 +15,7 @@ from tokend.engine.models.model import Model, run_model, unmergeable_token
 from tokend.engine.pieces import Pieces, add_piece, holds
 from tokend.engine.prepare import STAND_IN, read_stand_in
 from tokend.engine.trie import NOTHING
-from tokend.native import I32, I64, U8, Struct, copy, inline, kernel, new, reserve, zeros
+from tokend.jit import I32, I64, U8, Struct, copy, inline, kernel, new, reserve, zeros
 
 ROUND = 2048  # pieces
 

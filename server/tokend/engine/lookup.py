@@ -23,7 +23,7 @@ from tokend.engine.leftovers import (
 from tokend.engine.models.model import Model
 from tokend.engine.models.whole_chars import find_cuts
 from tokend.engine.pieces import Pieces
-from tokend.native import (
+from tokend.jit import (
     I32,
     I64,
     U8,

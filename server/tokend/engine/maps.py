@@ -7,7 +7,7 @@ most absent keys never touch the slots, which are too many to stay in the CPU's 
 
 import numpy as np
 
-from tokend.native import (
+from tokend.jit import (
     I64,
     U32,
     Struct,

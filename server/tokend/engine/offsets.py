@@ -7,7 +7,7 @@ before.
 
 from tokend.engine.tokens import Unit
 from tokend.engine.utf8 import char_start, is_continuation, skip_ascii
-from tokend.native import (
+from tokend.jit import (
     I32,
     U8,
     Ints,

@@ -1,6 +1,6 @@
 """Spans of a text, in order and without overlap."""
 
-from tokend.native import Ints, Struct, append, inline, new
+from tokend.jit import Ints, Struct, append, inline, new
 
 
 class Pieces(Struct):

@@ -22,7 +22,7 @@ from tokend.engine.prepare import STAND_IN, Front, Prepared, prepare
 from tokend.engine.split.splitter import WINDOW, Scan, split_window
 from tokend.engine.strings import PADDING
 from tokend.engine.tokens import Tokens
-from tokend.native import (
+from tokend.jit import (
     I32,
     U8,
     Bytes,
@@ -86,18 +86,12 @@ def _gather(
     prepared, found, stop = space.prepared, space.found, at + most_bytes
     prepared.text.size = prepared.origins.size = prepared.segment_ends.size = 0
     found.text_ends.size = found.texts_done = space.word_ends.size = 0
+    parse_special, track = wanted & PARSE_SPECIAL != 0, wanted & SPANS != 0
     while at <= len(batch):
         end = at + find_byte(batch[at:], SEPARATOR)
         if end > stop and found.text_ends.size:
             break
-        prepare(
-            front,
-            batch[at:end],
-            prepared,
-            wanted & PARSE_SPECIAL != 0,
-            wanted & SPANS != 0,
-            space.shields,
-        )
+        prepare(front, batch[at:end], prepared, parse_special, track, space.shields)
         append(found.text_ends, prepared.text.size)
         at = end + 1
     return at

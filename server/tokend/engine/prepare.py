@@ -9,7 +9,7 @@ from tokend.engine.normalize.steps import Scratch, Step, normalize
 from tokend.engine.split.splitter import Splitter, split_all
 from tokend.engine.strings import PADDING
 from tokend.engine.utf8 import starts_with
-from tokend.native import (
+from tokend.jit import (
     I32,
     U8,
     UNUSED,

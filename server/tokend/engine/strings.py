@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tokend.native import I32, U8, Struct, inline
+from tokend.jit import I32, U8, Struct, inline
 
 PADDING = 64  # bytes past the end of a text that kernels may load, and then ignore
 

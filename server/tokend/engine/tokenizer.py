@@ -19,7 +19,7 @@ from tokend.engine.tokens import Tokens, Unit
 from tokend.engine.vocabulary import Vocabulary
 from tokend.engine.workspaces import Workspaces
 from tokend.errors import InvalidInput
-from tokend.native import I32
+from tokend.jit import I32
 
 _NONE = np.empty(0, np.int32)
 

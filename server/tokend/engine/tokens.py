@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from tokend.native import I32
+from tokend.jit import I32
 
 
 class Unit(IntEnum):

@@ -13,7 +13,7 @@ from tokend.engine.pipeline import PARSE_SPECIAL
 from tokend.engine.prepare import Front
 from tokend.engine.tokens import Tokens
 from tokend.engine.workspaces import build_workspace
-from tokend.native import U8
+from tokend.jit import U8
 
 
 class Transcript(NamedTuple):

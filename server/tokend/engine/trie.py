@@ -10,7 +10,7 @@ import numpy as np
 
 from tokend.engine.maps import Map, build_map, get
 from tokend.engine.strings import pack
-from tokend.native import U8, Struct, inline, kernel
+from tokend.jit import U8, Struct, inline, kernel
 
 ROOT = 0
 LEAF = NOTHING = -1

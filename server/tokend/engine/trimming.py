@@ -16,7 +16,7 @@ from tokend.engine.strings import as_array
 from tokend.engine.tokens import Tokens, Unit
 from tokend.engine.utf8 import read_char
 from tokend.engine.vocabulary import Vocabulary
-from tokend.native import I32, U8, U16, Struct, entry, inline
+from tokend.jit import I32, U8, U16, Struct, entry, inline
 
 _INSIDE, _CHARACTER, _SPACE = 0, 1, 2  # marks: what begins at an offset
 _ADDED = 0xFFFF  # such a token takes in the spaces beside it, so they are counted in the text

@@ -12,7 +12,7 @@ import numpy as np
 
 from tokend.engine.tokens import Tokens
 from tokend.errors import InvalidInput
-from tokend.native import I32, copy, entry, inline
+from tokend.jit import I32, copy, entry, inline
 
 _STRATEGIES = ("longest_first", "only_first", "only_second")
 _LONGEST_FIRST, _ONLY_FIRST = 0, 1

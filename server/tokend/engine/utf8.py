@@ -1,6 +1,6 @@
 """Reading UTF-8 in kernels. The text is valid, as it comes from a Python string."""
 
-from tokend.native import U8, inline, load64
+from tokend.jit import U8, inline, load64
 
 HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
 

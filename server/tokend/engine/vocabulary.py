@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tokend.engine.description import Description
 from tokend.engine.strings import Strings, pack
 from tokend.errors import InvalidInput, ModelError
-from tokend.native import I32
+from tokend.jit import I32
 
 MAX_SIZE = 1 << 24  # tables are indexed by id, so one stray id could ask for gigabytes
 

@@ -9,7 +9,7 @@ from tokend.engine.front import build_front
 from tokend.engine.prepare import STAND_IN
 from tokend.engine.strings import PADDING
 from tokend.engine.transcript import transcribe
-from tokend.native import I32, U8
+from tokend.jit import I32, U8
 
 
 class WordSplitter:

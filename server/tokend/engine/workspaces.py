@@ -23,7 +23,7 @@ from tokend.engine.models.job import Job
 from tokend.engine.pipeline import NO_LIMIT, Pipeline, Workspace
 from tokend.engine.strings import is_text
 from tokend.errors import InvalidInput
-from tokend.native import I32, I64
+from tokend.jit import I32, I64
 
 _Result = TypeVar("_Result")
 _KEPT_BATCH_BYTES = 2 << 20  # the scratch space of a larger batch goes back to the system

@@ -12,7 +12,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import Message
 
 from tokend.errors import InvalidInput
-from tokend.native import entry
+from tokend.jit import entry
 from tokend.service.call import Call, parse
 from tokend_client import tokenizer_pb2 as pb
 

@@ -13,7 +13,7 @@ from typing import NoReturn
 import uvloop
 
 from tokend.errors import TokendError
-from tokend.native import compile_entries
+from tokend.jit import compile_entries
 from tokend.service.methods import METHODS
 from tokend.service.metrics import RESTARTS, Metrics
 from tokend.service.models import Models, sources

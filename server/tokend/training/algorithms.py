@@ -12,7 +12,7 @@ from tqdm import tqdm
 from tokend.engine.alphabet import spell
 from tokend.errors import InvalidInput
 from tokend.formats.stages import Json
-from tokend.native import F64, I32
+from tokend.jit import F64, I32
 from tokend.training import unigram
 from tokend.training.counting import Words
 from tokend.training.lattice import Lattice

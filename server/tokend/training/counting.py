@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tokend.errors import LimitExceeded
-from tokend.native import (
+from tokend.jit import (
     F64,
     I32,
     U8,

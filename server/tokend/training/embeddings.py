@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tokend.engine.tokenizer import Tokenizer
 from tokend.errors import InvalidInput, ModelError
 from tokend.formats import load
-from tokend.native import I32
+from tokend.jit import I32
 from tokend.training.weights import embedding_matrix
 
 

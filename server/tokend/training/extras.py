@@ -10,4 +10,5 @@ def analysis_module(name: str) -> ModuleType:
     try:
         return import_module(name)
     except ModuleNotFoundError as error:
-        raise TokendError(f"this needs {error.name}: pip install 'tokend[analysis]'") from error
+        advice = "install tokend with the extra named analysis"
+        raise TokendError(f"this needs {error.name}: {advice}") from error

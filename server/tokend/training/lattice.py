@@ -8,7 +8,7 @@ substrings are counted, and pruning only shortens these chains: no pass looks an
 import numpy as np
 from numpy.typing import NDArray
 
-from tokend.native import F64, I32, Floats, Ints, Struct, append, entry, kernel, reserve
+from tokend.jit import F64, I32, Floats, Ints, Struct, append, entry, kernel, reserve
 from tokend.training.counting import Words
 
 MAX_PIECE = 16  # characters

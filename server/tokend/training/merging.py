@@ -12,7 +12,7 @@ first in the ranking.
 
 import numpy as np
 
-from tokend.native import (
+from tokend.jit import (
     F64,
     I32,
     Floats,

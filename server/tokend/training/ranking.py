@@ -3,7 +3,7 @@
 It is a binary heap that knows where each pair stands, so that a score can change in place.
 """
 
-from tokend.native import Floats, Ints, Struct, append, inline, kernel
+from tokend.jit import Floats, Ints, Struct, append, inline, kernel
 
 
 class Ranking(Struct):

@@ -8,7 +8,7 @@ import numpy as np
 
 from tokend.engine.tokenizer import Tokenizer
 from tokend.errors import InvalidInput
-from tokend.native import I64
+from tokend.jit import I64
 from tokend.training.corpus import batches
 from tokend.training.extras import analysis_module
 from tokend.training.output import replacing

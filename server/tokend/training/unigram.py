@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from tokend.native import F64
+from tokend.jit import F64
 from tokend.training.lattice import Lattice
 
 _SEEDS_A_PIECE = 10

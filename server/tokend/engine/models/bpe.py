@@ -10,7 +10,7 @@ from tokend.engine.models.job import ID_MASK, SPECIAL, Job, emit, end_piece, per
 from tokend.engine.models.tournament import FAN, NO_RANK, replay, set_rank, shape, winner
 from tokend.engine.trie import read_edge
 from tokend.engine.utf8 import read_char
-from tokend.native import I32, I64, U8, Struct, append, copy, inline, kernel, reserve
+from tokend.jit import I32, I64, U8, Struct, append, copy, inline, kernel, reserve
 
 # A character's key in `Bpe.alphabet` is its label in a trie, with these where the model has
 # affixes.

@@ -14,7 +14,7 @@ from tokend.engine.strings import Strings, string_at
 from tokend.engine.trie import char_widths
 from tokend.engine.utf8 import starts_with
 from tokend.errors import ModelError
-from tokend.native import (
+from tokend.jit import (
     I32,
     I64,
     U8,

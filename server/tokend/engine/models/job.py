@@ -5,7 +5,7 @@ result. So models take many pieces at once, and work on the others while one wai
 """
 
 from tokend.engine.pieces import Pieces
-from tokend.native import I32, U8, Bytes, Floats, Ints, Longs, Struct, append, inline, new, reserve
+from tokend.jit import I32, U8, Bytes, Floats, Ints, Longs, Struct, append, inline, new, reserve
 
 SPECIAL = 1 << 21  # set beside the id of a special token, in a model's tables
 ID_MASK = SPECIAL - 1

@@ -16,7 +16,7 @@ from tokend.engine.models.wordpiece import WordPiece, build_wordpiece, wordpiece
 from tokend.engine.strings import as_array, pack
 from tokend.engine.trie import NOTHING, Trie, build_trie, longest_prefix
 from tokend.errors import ModelError
-from tokend.native import I64, U8, UNUSED, Struct, inline, zeros
+from tokend.jit import I64, U8, UNUSED, Struct, inline, zeros
 
 BPE, WORDPIECE, UNIGRAM, NO_MODEL = range(4)
 

@@ -5,7 +5,7 @@ A node has 32 children, and a few vector instructions find the least of them. An
 the other, leaves first, each filled up to a multiple of 32: a short piece has just the leaves.
 """
 
-from tokend.native import I32, inline, least_of_32
+from tokend.jit import I32, inline, least_of_32
 
 FAN, _BITS, _PLACE = 32, 5, 31
 NO_RANK = (1 << 31 - _BITS) - 1

@@ -24,7 +24,7 @@ from tokend.engine.trie import (
     unpack_edge,
 )
 from tokend.errors import InvalidInput
-from tokend.native import (
+from tokend.jit import (
     F64,
     I32,
     U8,

@@ -18,7 +18,7 @@ from tokend.engine.maps import ABSENT
 from tokend.engine.models.bpe import ASTRAL, Bpe, char_row, is_undisturbed
 from tokend.engine.strings import Strings, string_at
 from tokend.engine.utf8 import is_continuation, read_char, width_of
-from tokend.native import I32, I64, U8, entry, inline, wrapping_product
+from tokend.jit import I32, I64, U8, entry, inline, wrapping_product
 
 _EVERY_HAZARD = -1
 _NEVER = 1 << 30  # a rank

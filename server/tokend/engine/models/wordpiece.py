@@ -11,7 +11,7 @@ from tokend.engine.maps import get_all
 from tokend.engine.models.job import Job, emit, end_piece, permitted, piece_at
 from tokend.engine.trie import LEAF, NOTHING, ROOT, Trie, build_trie, follow, read_edge, unpack_edge
 from tokend.errors import InvalidInput
-from tokend.native import I32, U8, Struct, inline, kernel, reserve, select
+from tokend.jit import I32, U8, Struct, inline, kernel, reserve, select
 
 _CONTINUES = 0xFF  # in the trie, stands for the prefix: no word starts with this byte
 

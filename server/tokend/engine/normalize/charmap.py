@@ -8,7 +8,7 @@ from tokend.engine.normalize.draft import Draft, discard, edit
 from tokend.engine.strings import Strings, pack, string_at
 from tokend.engine.unicode import CODE_POINTS
 from tokend.engine.utf8 import read_char, skip_ascii
-from tokend.native import I32, Struct, kernel
+from tokend.jit import I32, Struct, kernel
 
 _GIVE_UP = -1
 

@@ -7,7 +7,7 @@ unless it does.
 import numpy as np
 
 from tokend.errors import LimitExceeded
-from tokend.native import (
+from tokend.jit import (
     I32,
     U8,
     Bytes,

@@ -16,7 +16,7 @@ from tokend.engine.normalize.charmap import CharMap, build_char_map
 from tokend.engine.normalize.draft import Draft, edit
 from tokend.engine.strings import string_at
 from tokend.engine.utf8 import char_start, read_char, skip_ascii, width_of, write_char
-from tokend.native import (
+from tokend.jit import (
     I32,
     U8,
     U16,

@@ -19,7 +19,7 @@ from tokend.engine.trie import Trie, build_trie, longest_prefix
 from tokend.engine.unicode import chars, members
 from tokend.engine.utf8 import char_start, is_continuation, read_char, width_of
 from tokend.errors import ModelError
-from tokend.native import I32, I64, U8, U32, Struct, filled, find_byte, inline, kernel
+from tokend.jit import I32, I64, U8, U32, Struct, filled, find_byte, inline, kernel
 
 _SHORT_GRAPHEME = 5
 _EXTEND = r"\p{GCB=Extend}\x{200d}"

@@ -16,7 +16,7 @@ from tokend.engine.split.splitter import Scan, Splitter, build_splitter, split_a
 from tokend.engine.strings import as_array
 from tokend.engine.utf8 import char_start, skip_back, skip_forward
 from tokend.errors import ModelError
-from tokend.native import U8, UNUSED, Bytes, Ints, Struct, filled, inline, kernel, new, zeros
+from tokend.jit import U8, UNUSED, Bytes, Ints, Struct, filled, inline, kernel, new, zeros
 
 _MAP, _FORM, _GRAPHEME_RULES, _LONGEST_RULES, _REPLACE, _PREPEND, _STRIP_LEFT, _STRIP_RIGHT = range(
     8

@@ -20,7 +20,7 @@ import numpy as np
 from tokend.engine import alphabet, unicode
 from tokend.engine.description import Split
 from tokend.engine.split import syntax
-from tokend.native import U8, U16
+from tokend.jit import U8, U16
 
 # Marks: the low bits of the second pass's states.
 EDGE = 1  # a piece, or a stretch of dropped text, begins at this byte

@@ -13,7 +13,7 @@ import regex
 from tokend.engine.description import Split
 from tokend.engine.split.automaton import DROPPED, EDGE, marks
 from tokend.errors import ModelError
-from tokend.native import U16
+from tokend.jit import U16
 
 _SECONDS_A_BYTE = 2e-5  # with a floor of one second: a pattern that backtracks more is stopped
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)

@@ -1,6 +1,6 @@
 """Runs an automaton, `state = table[state + symbol]`, over many stretches of a text at once."""
 
-from tokend.native import U16, inline
+from tokend.jit import U16, inline
 
 _LANE, _SHORTEST_LANE = 124, 8
 _Four = tuple[int, int, int, int]

@@ -15,7 +15,7 @@ from tokend.engine.split import automaton, lanes, syntax
 from tokend.engine.split.automaton import CONTINUATION, DROPPED, EDGE, GONE
 from tokend.engine.utf8 import char_start, read_char
 from tokend.errors import LimitExceeded
-from tokend.native import (
+from tokend.jit import (
     I32,
     U8,
     U16,

@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from tokend.native.spans import WORD, call_c, intrinsic, pointer_to
+from tokend.jit.spans import WORD, call_c, intrinsic, pointer_to
 
 _INT32 = cgutils.int32_t
 

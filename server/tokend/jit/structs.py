@@ -23,7 +23,7 @@ from numba import extending, from_dtype, types
 from numba.core import cgutils
 from numba.core.typing import templates
 
-from tokend.native.spans import WORD, SpanModel, SpanType, call_c, hook
+from tokend.jit.spans import WORD, SpanModel, SpanType, call_c, hook
 
 UNUSED: Any = None
 

@@ -14,10 +14,10 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from tokend.native.compiler import inline, kernel
-from tokend.native.intrinsics import copy, keep_out_of_line
-from tokend.native.spans import F64, I32, I64, U8, U16, WORD, call_c, intrinsic, make_span
-from tokend.native.structs import Struct, zeros
+from tokend.jit.compiler import inline, kernel
+from tokend.jit.intrinsics import copy, keep_out_of_line
+from tokend.jit.spans import F64, I32, I64, U8, U16, WORD, call_c, intrinsic, make_span
+from tokend.jit.structs import Struct, zeros
 
 _LARGE_BYTES = 4 << 20
 _free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))

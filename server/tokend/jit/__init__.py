@@ -11,8 +11,8 @@ A kernel is a typed Python function over three kinds of value:
 With `NUMBA_BOUNDSCHECK=1`, every index, slice and raw load is checked.
 """
 
-from tokend.native.compiler import compile_entries, entry, inline, kernel
-from tokend.native.intrinsics import (
+from tokend.jit.compiler import compile_entries, entry, inline, kernel
+from tokend.jit.intrinsics import (
     bit_mask,
     call_back,
     copy,
@@ -27,9 +27,9 @@ from tokend.native.intrinsics import (
     without_lowest,
     wrapping_product,
 )
-from tokend.native.spans import F64, I32, I64, U8, U16, U32, aligned_zeros
-from tokend.native.structs import UNUSED, Struct, new, zeros
-from tokend.native.vectors import (
+from tokend.jit.spans import F64, I32, I64, U8, U16, U32, aligned_zeros
+from tokend.jit.structs import UNUSED, Struct, new, zeros
+from tokend.jit.vectors import (
     Bytes,
     Floats,
     Ints,

@@ -18,7 +18,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 import numba
 from numba.core import caching, registry
 
-from tokend.native.structs import numba_type
+from tokend.jit.structs import numba_type
 from tokend.paths import cache_dir
 
 _P = ParamSpec("_P")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tokend.native import (
+from tokend.jit import (
     F64,
     I32,
     U8,
