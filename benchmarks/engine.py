@@ -40,9 +40,19 @@ def fastest_peer(results: Results, part: str, replayed: bool = False) -> tuple[f
     return max((speed.get(part, 0.0), name) for name, speed in speeds.items() if name != "tokend")
 
 
-def wrong_share(result: Result, reference: Result) -> float | None:
-    pairs = list(zip(result.samples, reference.samples, strict=True))
-    return None if None in result.samples else 100 * sum(a != b for a, b in pairs) / len(pairs)
+def wrong_share(result: Result, reference: Result, template: int = 0) -> float | None:
+    """Percent of the samples. Up to `template` ids may be missing at each end."""
+    if None in result.samples:
+        return None
+    right = [
+        any(
+            ids == wanted[i : len(wanted) - j]
+            for i in range(template + 1)
+            for j in range(template + 1)
+        )
+        for ids, wanted in zip(result.samples, reference.samples, strict=True)
+    ]
+    return 100 * right.count(False) / len(right)
 
 
 def measure(name: str, folder: Path, sizes: list[str]) -> tuple[Ratios, list[Target]]:
@@ -61,7 +71,7 @@ def measure(name: str, folder: Path, sizes: list[str]) -> tuple[Ratios, list[Tar
         f"{name}: every library on {TYPICAL} texts, MB/s",
         ["library", *parts, "wrong ids, % of texts"],
         [
-            [each, *r.unseen.values(), wrong_share(r, typical[REFERENCE])]
+            [each, *r.unseen.values(), wrong_share(r, typical[REFERENCE], 1)]
             for each, r in typical.items()
         ]
         + [[f"{each}, with offsets", *r.unseen.values(), None] for each, r in offsets.items()],
@@ -96,14 +106,14 @@ def measure(name: str, folder: Path, sizes: list[str]) -> tuple[Ratios, list[Tar
     def against(mine: Result, theirs: Result) -> list[float]:
         return [mine.unseen[part] / theirs.unseen[part] for part in parts]
 
+    leads = against(*offsets.values())
     targets = [
         Target(
             f"{name}: mean ratio to the fastest peer", statistics.geometric_mean(ratios.values()), 2
         ),
         Target(f"{name}: the worst cell", min(ratios.values()), 1),
-        Target(
-            f"{name}: offsets against {REFERENCE}, worst part", min(against(*offsets.values())), 15
-        ),
+        Target(f"{name}: offsets against {REFERENCE}, mean", statistics.geometric_mean(leads), 15),
+        Target(f"{name}: offsets against {REFERENCE}, worst part", min(leads), 15),
         Target(
             f"{name}: offsets against ids alone",
             statistics.geometric_mean(against(offsets["tokend"], ours)),
@@ -114,7 +124,7 @@ def measure(name: str, folder: Path, sizes: list[str]) -> tuple[Ratios, list[Tar
         for part, ratio in zip(parts, against(ours, typical["tiktoken"]), strict=True):
             goal = 2 if part in ("chinese", "multilingual") else 5
             targets.append(Target(f"{name}: {part} against tiktoken", ratio, goal))
-        for size in {"200 B", TYPICAL, "1 MB"}.intersection(sizes):
+        for size in [size for size in sizes if size in ("200 B", TYPICAL, "1 MB")]:
             decoding = against(*everyone(["tokend", "tiktoken"], size, "decode").values())
             targets.append(
                 Target(f"{name}: decoding {size} against tiktoken, worst part", min(decoding), 2)

@@ -70,7 +70,7 @@ def tokenizers_1(family: Family) -> Library:
 
     if not __version__.startswith("1."):
         raise ImportError(f"no tokenizers 1.0 in {TOKENIZERS_1}")
-    tokenizer = Tokenizer.from_file(str(family.tokenizer_json))
+    tokenizer = Tokenizer.from_file(str(family.tokenizer_json)).compile()
     return Library(tokenizer.encode, tokenizer.encode_batch)
 
 

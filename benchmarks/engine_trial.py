@@ -5,6 +5,7 @@ ids are also checked, and is then timed on text that it has not seen.
 """
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -51,7 +52,11 @@ def run_trial(trial: Trial) -> Result | None:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     try:
         library = LIBRARIES[trial.library](trial.family)
-    except Exception:  # each library has its own way to say that it lacks a feature
+    except Exception as error:  # each library has its own way to say that it lacks a feature
+        print(
+            f"{trial.library} skips {trial.family.tokenizer_json.parent.name}: {error}",
+            file=sys.stderr,
+        )
         return None
     call = library.encode_batch if trial.size == BATCH else getattr(library, trial.job)
     if call is None:
