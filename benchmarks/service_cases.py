@@ -32,10 +32,12 @@ def ids(text: str) -> list[int]:
 
 
 def chat(text: str) -> dict[str, Any]:
-    """The text as a conversation of 400 characters a turn."""
+    """The text as a conversation of 400 characters a message, which the user ends."""
     turns = [text[start : start + 400] for start in range(0, len(text), 400)]
     roles = "user", "assistant"
-    messages = [{"role": roles[n % 2], "content": turn} for n, turn in enumerate(turns)]
+    messages = [
+        {"role": roles[n % 2], "content": turn} for n, turn in enumerate(turns, 1 - len(turns))
+    ]
     return {"model": "gpt-4o", "messages": messages}
 
 

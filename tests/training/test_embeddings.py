@@ -61,7 +61,7 @@ def test_missing_corrupt_and_mismatched_weights_are_refused(folder):
 
 def test_a_missing_library_is_named_with_its_extra(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "safetensors", None)
-    with pytest.raises(TokendError, match="needs safetensors: .* extra named analysis"):
+    with pytest.raises(TokendError, match=r"needs safetensors: .* extra named analysis"):
         Embeddings.load(str(folder))
 
 
