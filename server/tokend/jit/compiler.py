@@ -8,8 +8,10 @@ that the kernel's module imports, and reads from a read-only folder too.
 import contextlib
 import functools
 import hashlib
+import inspect
 import logging
 import re
+import sys
 import typing
 from collections.abc import Callable
 from pathlib import Path
@@ -83,6 +85,8 @@ def compile_entries() -> None:
 
 @functools.cache
 def _source(module: str) -> str:
+    if not module.startswith("tokend"):  # a kernel of somebody else's, such as a test's
+        return inspect.getsource(sys.modules[module])
     path = _SOURCE_ROOT.joinpath(*module.split("."))
     path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
     return path.read_text("utf-8") if path.exists() else ""
