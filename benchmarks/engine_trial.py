@@ -18,7 +18,7 @@ BATCH = "batch"
 SIZES = {"200 B": 200, "4 KiB": 4096, "64 KiB": 65536, "1 MB": 10**6, BATCH: 100}
 BATCH_TEXTS = 1000
 
-WARM_UP, TUNING, REPORTED = (0.0, 0.25), (0.25, 0.6), (0.6, 1.0)  # shares of each part
+WARM_UP, REPORTED = (0.0, 0.25), (0.6, 1.0)  # shares of each part; tune on the text between
 
 
 class Trial(NamedTuple):
